@@ -1,0 +1,66 @@
+//! Identifiers that must not be mixed up with one another.
+
+use bytemuck::{Pod, Zeroable};
+use core::fmt;
+
+macro_rules! id {
+    ($(#[$doc:meta])* $name:ident($repr:ty), $format:literal) => {
+        $(#[$doc])*
+        #[repr(transparent)]
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Pod, Zeroable)]
+        #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+        pub struct $name(pub $repr);
+
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                write!(f, $format, self.0)
+            }
+        }
+    };
+}
+
+id!(
+    /// A process, as gmp-probe's own pid namespace numbers it.
+    Pid(u32), "{}"
+);
+id!(
+    /// A thread, as gmp-probe's own pid namespace numbers it.
+    Tid(u32), "{}"
+);
+id!(
+    /// The runtime's `m.id`.
+    MId(u32), "M{}"
+);
+id!(
+    /// The runtime's `p.id`.
+    PId(u16), "P{}"
+);
+id!(
+    /// The runtime's `g.goid`.
+    GoId(u64), "goroutine {}"
+);
+id!(
+    /// An address in the target's memory.
+    Address(u64), "{:#x}"
+);
+id!(
+    /// A system call number of the target's architecture.
+    Syscall(u16), "syscall {}"
+);
+
+impl Address {
+    pub const NULL: Self = Self(0);
+
+    pub const fn is_null(self) -> bool {
+        self.0 == 0
+    }
+
+    /// Wraps, because the address may be anything that the target wrote.
+    pub const fn plus(self, bytes: u64) -> Self {
+        Self(self.0.wrapping_add(bytes))
+    }
+
+    pub const fn field(self, offset: crate::layout::Offset) -> Self {
+        self.plus(offset.0 as u64)
+    }
+}

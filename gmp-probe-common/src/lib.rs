@@ -1,0 +1,7 @@
+//! What the BPF programs and the collector share: the one definition of each record and setting.
+
+#![no_std]
+
+pub mod ids;
+pub mod layout;
+pub mod time;

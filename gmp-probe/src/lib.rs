@@ -1,0 +1,4 @@
+//! Finds out why a Go program's threads slept and which work waited for them.
+
+pub mod frame;
+pub mod target;

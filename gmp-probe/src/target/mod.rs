@@ -1,0 +1,1 @@
+//! The traced process and its Go binary.
