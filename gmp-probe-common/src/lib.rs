@@ -3,5 +3,6 @@
 #![no_std]
 
 pub mod ids;
+pub mod kinds;
 pub mod layout;
 pub mod time;

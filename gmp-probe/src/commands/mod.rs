@@ -1,0 +1,42 @@
+//! The command line: one file per command.
+
+use clap::{Parser, Subcommand};
+use std::{io, process::ExitCode};
+
+/// Find out why a Go program's threads slept, which work waited, and which line is to blame.
+#[derive(Parser)]
+#[command(name = "gmp-probe", version, args_conflicts_with_subcommands = true)]
+pub struct Cli {
+    #[command(subcommand)]
+    command: Option<Command>,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Placeholder,
+}
+
+pub fn main() -> ExitCode {
+    match run(Cli::parse()) {
+        Ok(status) => status,
+        Err(error) if reader_went_away(&error) => ExitCode::SUCCESS,
+        Err(error) => {
+            anstream::eprintln!("gmp-probe: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run(cli: Cli) -> anyhow::Result<ExitCode> {
+    match cli.command {
+        Some(Command::Placeholder) | None => Ok(ExitCode::SUCCESS),
+    }
+}
+
+fn reader_went_away(error: &anyhow::Error) -> bool {
+    error.chain().any(|cause| {
+        let kind = cause.downcast_ref::<io::Error>().map(io::Error::kind);
+        let json_kind = || cause.downcast_ref::<serde_json::Error>()?.io_error_kind();
+        kind.or_else(json_kind) == Some(io::ErrorKind::BrokenPipe)
+    })
+}
