@@ -1,0 +1,183 @@
+//! Builds the Go programs under `fixtures/`.
+//!
+//! ```no_run
+//! use xtask::{fixture::{Fixture, Mode}, go::Version};
+//!
+//! let binary = Fixture::incident("cgo_p_held").stripped().mode(Mode::Pie).build(Version::minor(22))?;
+//! # anyhow::Ok(())
+//! ```
+
+use crate::{
+    cache,
+    go::{Toolchain, Version},
+    host::Arch,
+    workspace,
+};
+use anyhow::{Context, Result};
+use std::{
+    collections::BTreeSet,
+    path::{Path, PathBuf},
+};
+use xshell::Shell;
+
+/// A way to build a program. Modes combine as far as Go allows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Mode {
+    /// No symbol table and no DWARF.
+    Stripped,
+    /// Links the cgo runtime, even if the program calls no C.
+    Cgo,
+    Pie,
+    ExternalLink,
+    /// Linked externally, with the C library inside.
+    Static,
+    Trimpath,
+    /// `-N -l`, as debuggers want it.
+    Unoptimised,
+    Race,
+    /// Gives `libNAME.so`, with `libNAME.h` beside it if anything is exported.
+    CShared,
+    /// Gives `libNAME.a`, with `libNAME.h` beside it if anything is exported.
+    CArchive,
+}
+
+impl Mode {
+    fn needs_cgo(self) -> bool {
+        !matches!(self, Self::Stripped | Self::Pie | Self::Trimpath | Self::Unoptimised)
+    }
+
+    fn build_flag(self) -> Option<&'static str> {
+        match self {
+            Self::Pie => Some("-buildmode=pie"),
+            Self::Trimpath => Some("-trimpath"),
+            Self::Unoptimised => Some("-gcflags=all=-N -l"),
+            Self::Race => Some("-race"),
+            Self::CShared => Some("-buildmode=c-shared"),
+            Self::CArchive => Some("-buildmode=c-archive"),
+            Self::Stripped | Self::Cgo | Self::ExternalLink | Self::Static => None,
+        }
+    }
+
+    fn linker_flags(self) -> Option<&'static str> {
+        match self {
+            Self::Stripped => Some("-s -w"),
+            Self::ExternalLink => Some("-linkmode=external"),
+            Self::Static => Some("-linkmode=external -extldflags=-static"),
+            _ => None,
+        }
+    }
+}
+
+/// A Go program and the way to build it. Its sources form one package, so they may include C and
+/// assembly, and their build constraints apply.
+#[derive(Clone, Debug)]
+pub struct Fixture {
+    name: String,
+    sources: Vec<PathBuf>,
+    modes: BTreeSet<Mode>,
+    arch: Arch,
+}
+
+impl Fixture {
+    /// The program `name`, from files or directories given relative to `fixtures/`.
+    pub fn new(name: &str, sources: impl IntoIterator<Item = impl AsRef<Path>>) -> Self {
+        let sources = sources.into_iter().map(|source| dir().join(source)).collect();
+        Self { name: name.into(), sources, modes: BTreeSet::new(), arch: Arch::HOST }
+    }
+
+    /// `fixtures/incidents/NAME.go` with the harness.
+    pub fn incident(name: &str) -> Self {
+        Self::new(name, ["incidents/harness.go", &format!("incidents/{name}.go")])
+    }
+
+    pub fn stripped(self) -> Self {
+        self.mode(Mode::Stripped)
+    }
+
+    pub fn mode(self, mode: Mode) -> Self {
+        self.modes([mode])
+    }
+
+    pub fn modes(mut self, modes: impl IntoIterator<Item = Mode>) -> Self {
+        self.modes.extend(modes);
+        self
+    }
+
+    pub fn arch(self, arch: Arch) -> Self {
+        Self { arch, ..self }
+    }
+
+    /// The path of the built program. Builds are shared, so copy one before changing it.
+    pub fn build(&self, version: Version) -> Result<PathBuf> {
+        self.build_with(&Toolchain::get(version)?)
+    }
+
+    pub fn build_with(&self, toolchain: &Toolchain) -> Result<PathBuf> {
+        let Self { name, modes, arch, .. } = self;
+        let files = self.files()?;
+        let sources = cache::hash_files(&dir(), &files)?;
+        let key = cache::sha256(format!("{sources} {modes:?} {arch} {toolchain:?}"));
+        let version = toolchain.version;
+        let home = build_dir().join(format!("{name}-{version}-{}", &key[..12]));
+        cache::make_once(&home, |partial| self.compile(toolchain, &files, partial))
+            .with_context(|| format!("cannot build {name} {modes:?} with Go {version}"))?;
+        Ok(home.join(self.file_name()))
+    }
+
+    fn files(&self) -> Result<Vec<PathBuf>> {
+        let listings = self.sources.iter().map(|source| workspace::files_under(source));
+        Ok(listings.collect::<Result<Vec<_>>>()?.concat())
+    }
+
+    fn file_name(&self) -> String {
+        if self.modes.contains(&Mode::CShared) {
+            format!("lib{}.so", self.name)
+        } else if self.modes.contains(&Mode::CArchive) {
+            format!("lib{}.a", self.name)
+        } else {
+            self.name.clone()
+        }
+    }
+
+    fn compile(&self, toolchain: &Toolchain, files: &[PathBuf], out: &Path) -> Result<()> {
+        let sh = Shell::new()?;
+        sh.change_dir(sh.create_dir(out.join("src"))?);
+        let mut calls_c = false;
+        for file in files {
+            sh.copy_file(file, ".")?;
+            calls_c |= sh.read_file(file)?.contains(IMPORT_C);
+        }
+        let minor = toolchain.version.minor;
+        sh.write_file("go.mod", format!("module fixture\n\ngo 1.{minor}\n"))?;
+        let cgo = calls_c || self.modes.iter().any(|mode| mode.needs_cgo());
+        if cgo && !calls_c {
+            sh.write_file("link_cgo.go", format!("package main\n{IMPORT_C}\n"))?;
+        }
+
+        let linker_flags: Vec<_> = self.modes.iter().filter_map(|m| m.linker_flags()).collect();
+        let mut build = toolchain
+            .go(&sh)
+            .args(["build", "-ldflags", &linker_flags.join(" "), "-o"])
+            .arg(out.join(self.file_name()))
+            .args(self.modes.iter().filter_map(|mode| mode.build_flag()))
+            // Git refuses a checkout that belongs to another user, as it does under sudo.
+            .args((minor >= 18).then_some("-buildvcs=false"))
+            .env("GOARCH", self.arch.to_string())
+            .env("CGO_ENABLED", if cgo { "1" } else { "0" });
+        if cgo {
+            build = build.env("CC", self.arch.gcc()?);
+        }
+        Ok(build.run()?)
+    }
+}
+
+const IMPORT_C: &str = "\nimport \"C\"";
+
+pub fn dir() -> PathBuf {
+    workspace::root().join("fixtures")
+}
+
+/// Where built programs are kept.
+pub fn build_dir() -> PathBuf {
+    workspace::target_dir().join("fixtures")
+}

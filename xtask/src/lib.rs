@@ -1,0 +1,10 @@
+//! The project's chores, and the Go toolchains and programs that its tests need.
+
+pub mod bpf;
+pub mod cache;
+pub mod debian;
+pub mod fixture;
+pub mod go;
+pub mod host;
+pub mod rust;
+pub mod workspace;
