@@ -85,9 +85,18 @@ impl Fixture {
         Self { name: name.into(), sources, modes: BTreeSet::new(), arch: Arch::HOST }
     }
 
-    /// `fixtures/incidents/NAME.go` with the harness.
+    /// `fixtures/FOLDER/NAME.go`, with the files that the programs in that folder share.
+    pub fn program(folder: &str, name: &str) -> Self {
+        let folder = dir().join(folder);
+        // A missing folder is reported by the build, which cannot find the program.
+        let mut sources = workspace::files_under(&folder).unwrap_or_default();
+        sources.retain(|file| is_shared(file));
+        sources.push(folder.join(format!("{name}.go")));
+        Self::new(name, sources)
+    }
+
     pub fn incident(name: &str) -> Self {
-        Self::new(name, ["incidents/harness.go", &format!("incidents/{name}.go")])
+        Self::program("incidents", name)
     }
 
     pub fn stripped(self) -> Self {
@@ -172,6 +181,12 @@ impl Fixture {
 }
 
 const IMPORT_C: &str = "\nimport \"C\"";
+
+/// Whether `file` is part of every program in its folder: `harness*.go` and C headers are.
+pub fn is_shared(file: &Path) -> bool {
+    let name = file.file_name().unwrap_or_default().to_string_lossy();
+    name.starts_with("harness") || name.ends_with(".h")
+}
 
 pub fn dir() -> PathBuf {
     workspace::root().join("fixtures")
