@@ -2,4 +2,5 @@
 
 pub mod commands;
 pub mod frame;
+pub mod sanitise;
 pub mod target;

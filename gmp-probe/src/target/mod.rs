@@ -1,1 +1,3 @@
 //! The traced process and its Go binary.
+
+pub mod process;

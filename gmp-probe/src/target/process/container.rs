@@ -1,0 +1,103 @@
+//! Which container a process is in, from its cgroup and the runtime's files on the host.
+
+use super::Process;
+use crate::sanitise::sanitise;
+use procfs::ProcessCGroups;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use std::{fmt, fs};
+
+const ID_DIGITS: usize = 64;
+const SHORT_ID_DIGITS: usize = 12;
+
+/// Where containerd, CRI-O and Docker describe the container whose id stands for `{}`.
+const DESCRIPTIONS: [&str; 4] = [
+    "/run/containerd/io.containerd.runtime.v2.task/k8s.io/{}/config.json",
+    "/run/k3s/containerd/io.containerd.runtime.v2.task/k8s.io/{}/config.json",
+    "/run/containers/storage/overlay-containers/{}/userdata/config.json",
+    "/var/lib/docker/containers/{}/config.v2.json",
+];
+const NAME_KEYS: [&str; 3] = [
+    "/annotations/io.kubernetes.cri.container-name",
+    "/annotations/io.kubernetes.container.name",
+    "/Name",
+];
+const POD_KEYS: [&str; 2] =
+    ["/annotations/io.kubernetes.cri.sandbox-name", "/annotations/io.kubernetes.pod.name"];
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Container {
+    pub id: String,
+    pub name: Option<String>,
+    pub pod: Option<String>,
+}
+
+impl Container {
+    fn described(id: &str, description: &Value) -> Self {
+        let first = |keys: &[&str]| {
+            let text = keys.iter().find_map(|key| description.pointer(key)?.as_str())?;
+            Some(sanitise(text.trim_start_matches('/')))
+        };
+        Self { id: id.to_owned(), name: first(&NAME_KEYS), pod: first(&POD_KEYS) }
+    }
+}
+
+/// `pod/name`, the name, or the short id: the best that is known.
+impl fmt::Display for Container {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (&self.pod, &self.name) {
+            (Some(pod), Some(name)) => write!(f, "{pod}/{name}"),
+            (None, Some(name)) => f.write_str(name),
+            (_, None) => write!(f, "{:.SHORT_ID_DIGITS$}", self.id),
+        }
+    }
+}
+
+impl Process {
+    pub fn container(&self) -> Option<Container> {
+        let ProcessCGroups(groups) = self.dir.parse("cgroup").ok()?;
+        let id = groups.iter().find_map(|group| container_id(&group.pathname))?;
+        let description = DESCRIPTIONS
+            .iter()
+            .find_map(|path| serde_json::from_slice(&fs::read(path.replace("{}", id)).ok()?).ok());
+        Some(Container::described(id, &description.unwrap_or_default()))
+    }
+}
+
+/// Every common runtime names the cgroup after the id. The last is the innermost container's.
+fn container_id(cgroup: &str) -> Option<&str> {
+    cgroup.rsplit(|c: char| !c.is_ascii_hexdigit()).find(|digits| digits.len() == ID_DIGITS)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use serde_json::json;
+
+    #[test]
+    fn the_id_is_found_in_each_runtimes_cgroup() {
+        let id = "0123456789abcdef".repeat(4);
+        for cgroup in [
+            format!("/docker/{id}"),
+            format!("/kubepods.slice/kubepods-pod1_2.slice/cri-containerd-{id}.scope"),
+            format!("/machine.slice/libpod-{id}.scope/container"),
+            format!("/docker/{}/kubepods/crio-{id}", "f".repeat(ID_DIGITS)),
+        ] {
+            assert_eq!(container_id(&cgroup), Some(id.as_str()), "{cgroup}");
+        }
+        assert_eq!(container_id("/system.slice/caddy.service"), None);
+    }
+
+    #[test]
+    fn the_best_known_name_is_shown() {
+        let shown =
+            |description| Container::described("0123456789abcdef", &description).to_string();
+        let annotations = json!({
+            "io.kubernetes.cri.container-name": "app",
+            "io.kubernetes.cri.sandbox-name": "checkout-7d9",
+        });
+        assert_eq!(shown(json!({ "annotations": annotations })), "checkout-7d9/app");
+        assert_eq!(shown(json!({ "Name": "/web" })), "web");
+        assert_eq!(shown(Value::Null), "0123456789ab");
+    }
+}

@@ -1,0 +1,159 @@
+//! A live process as the kernel shows it. Nothing here knows about Go.
+
+mod cgroup;
+mod clock;
+mod container;
+mod mapping;
+mod memory;
+mod proc_dir;
+mod quota;
+mod thread;
+
+pub use clock::ClockOffset;
+pub use container::Container;
+pub use mapping::Mapping;
+pub use memory::{Memory, MemoryError};
+pub use quota::{CpuLimit, CpuQuota, Throttling};
+pub use thread::{KernelWait, Thread, ThreadState};
+
+use crate::sanitise::sanitise;
+use gmp_probe_common::ids::Pid;
+use proc_dir::{ProcDir, field};
+use procfs::process::{Stat, StatFlags};
+use rustix::{
+    event::{PollFd, PollFlags, Timespec, poll},
+    io::Errno,
+    process::{PidfdFlags, pidfd_open},
+};
+use std::{
+    fs, io,
+    os::{
+        fd::{AsFd, BorrowedFd, OwnedFd},
+        unix::ffi::OsStrExt,
+    },
+    path::Path,
+};
+
+/// The kernel cuts `comm` to this length.
+const COMM_BYTES: usize = 15;
+
+/// Why a process cannot be examined.
+#[derive(Debug, thiserror::Error)]
+pub enum ProcessError {
+    #[error("there is no process with pid {0}; `gmp-probe list` shows the Go processes")]
+    NotFound(Pid),
+    #[error("pid {0} has exited and is a zombie; `gmp-probe list` shows the running Go processes")]
+    Zombie(Pid),
+    #[error(
+        "pid {0} is a kernel thread, not a Go program; `gmp-probe list` shows the Go processes"
+    )]
+    KernelThread(Pid),
+    #[error(
+        "no permission to read pid {0}; run gmp-probe with sudo, or in a container give it \
+         CAP_SYS_PTRACE (`gmp-probe doctor` lists all that it needs)"
+    )]
+    Denied(Pid),
+    #[error(
+        "cannot look up pid {0}: /proc does not show gmp-probe's pid namespace; \
+         mount it with `mount -t proc proc /proc`, or enter the mount namespace too"
+    )]
+    ForeignProc(Pid),
+    #[error("cannot read pid {0} in /proc")]
+    Io(Pid, #[source] io::Error),
+}
+
+impl ProcessError {
+    fn new(pid: Pid, error: impl Into<io::Error>) -> Self {
+        let error = error.into();
+        match Errno::from_io_error(&error) {
+            Some(Errno::NOENT | Errno::SRCH) => Self::NotFound(pid),
+            Some(Errno::ACCESS | Errno::PERM) => Self::Denied(pid),
+            _ => Self::Io(pid, error),
+        }
+    }
+}
+
+/// One process, never confused with a later one that has the same pid. It stays valid over exec.
+#[derive(Debug)]
+pub struct Process {
+    pid: Pid,
+    pidfd: OwnedFd,
+    dir: ProcDir,
+    name: String,
+}
+
+impl Process {
+    /// `id` may be that of any of the process's threads.
+    pub fn open(id: Pid) -> Result<Self, ProcessError> {
+        let own_pid = std::process::id().to_string();
+        if !fs::read_link("/proc/self").is_ok_and(|link| link == Path::new(&own_pid)) {
+            return Err(ProcessError::ForeignProc(id));
+        }
+        let status = ProcDir::open(id)?.text("status")?;
+        let pid = field(&status, "Tgid").map(Pid).ok_or(ProcessError::NotFound(id))?;
+        let dir = ProcDir::open(pid)?;
+        let raw = rustix::process::Pid::from_raw(pid.0 as i32).ok_or(ProcessError::NotFound(id))?;
+        let pidfd = pidfd_open(raw, PidfdFlags::empty()).map_err(|e| ProcessError::new(pid, e))?;
+
+        // Reading through `dir` after opening the pidfd proves that both name the same process.
+        let stat: Stat = dir.parse("stat")?;
+        if stat.flags & StatFlags::PF_KTHREAD.bits() != 0 {
+            return Err(ProcessError::KernelThread(pid));
+        }
+        if matches!(stat.state, 'Z' | 'X') {
+            return Err(ProcessError::Zombie(pid));
+        }
+        // The kernel shows this link only to those who may inspect the process.
+        let executable = dir.link("exe")?;
+        let name = full_name(&dir.bytes("comm")?, &executable);
+        Ok(Self { pid, pidfd, dir, name })
+    }
+
+    pub fn pid(&self) -> Pid {
+        self.pid
+    }
+
+    /// Becomes readable when the process exits.
+    pub fn pidfd(&self) -> BorrowedFd<'_> {
+        self.pidfd.as_fd()
+    }
+
+    pub fn is_alive(&self) -> bool {
+        let mut exit = [PollFd::new(&self.pidfd, PollFlags::IN)];
+        rustix::io::retry_on_intr(|| poll(&mut exit, Some(&Timespec::default()))) == Ok(0)
+    }
+
+    /// The sanitised name that the process had when it was opened.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    pub fn memory(&self) -> Memory {
+        Memory::of(self.pid)
+    }
+
+    /// How many CPUs the main thread may run on.
+    pub fn allowed_cpus(&self) -> Result<u32, ProcessError> {
+        let mask: String = self.dir.status_field("Cpus_allowed")?;
+        Ok(mask.chars().filter_map(|digit| digit.to_digit(16)).map(u32::count_ones).sum())
+    }
+}
+
+/// `comm`, or the executable's name where `comm` is only the start of it.
+fn full_name(comm: &[u8], executable: &Path) -> String {
+    let comm = comm.strip_suffix(b"\n").unwrap_or(comm);
+    let file = mapping::file_name(executable).as_bytes();
+    sanitise(if comm.len() == COMM_BYTES && file.starts_with(comm) { file } else { comm })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_cut_comm_is_completed_from_the_executable() {
+        let executable = Path::new("/bin/kube-controller-manager (deleted)");
+        assert_eq!(full_name(b"kube-controller\n", executable), "kube-controller-manager");
+        assert_eq!(full_name(b"kube\n", executable), "kube");
+    }
+}

@@ -1,0 +1,160 @@
+//! A process's CPU limit, and how often the kernel has enforced it.
+
+use super::{
+    Process,
+    cgroup::{Cgroup, Membership, Version},
+    proc_dir::field,
+};
+use crate::sanitise::sanitise;
+use gmp_probe_common::time::Nanos;
+use serde::{Deserialize, Serialize};
+use std::{fmt, fs::File, os::unix::ffi::OsStrExt, os::unix::fs::FileExt};
+
+/// `quota` of CPU time in every `period`, shared by all in `cgroup`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct CpuLimit {
+    #[serde(rename = "quota_ns")]
+    pub quota: Nanos,
+    #[serde(rename = "period_ns")]
+    pub period: Nanos,
+    pub cgroup: String,
+}
+
+impl CpuLimit {
+    pub fn cpus(&self) -> f64 {
+        self.quota.share_of(self.period)
+    }
+
+    fn of(cgroup: &Cgroup, version: Version) -> Option<Self> {
+        let text = match version {
+            Version::V1 => cgroup.read("cpu.cfs_quota_us")? + &cgroup.read("cpu.cfs_period_us")?,
+            Version::V2 => cgroup.read("cpu.max")?,
+        };
+        // "No limit" is -1 or `max`, neither of which parses.
+        let mut spans = text.split_whitespace().map(|us| us.parse().ok().map(Nanos::from_micros));
+        let (quota, period) = (spans.next()??, spans.next()??);
+        Some(Self { quota, period, cgroup: sanitise(cgroup.path.as_os_str().as_bytes()) })
+    }
+}
+
+/// As in `0.5 CPUs`.
+impl fmt::Display for CpuLimit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let cpus = (self.cpus() * 1000.0).round() / 1000.0;
+        write!(f, "{cpus} CPU{}", if cpus == 1.0 { "" } else { "s" })
+    }
+}
+
+/// Counters that start at zero when the [`CpuQuota`] is opened and never fall.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Throttling {
+    /// Periods in which the cgroup wanted to run.
+    pub periods: u64,
+    pub throttled_periods: u64,
+    /// Summed over CPUs, so it can grow faster than the clock.
+    #[serde(rename = "throttled_ns")]
+    pub throttled_time: Nanos,
+}
+
+impl Throttling {
+    fn read(stat: &File) -> Option<Self> {
+        let mut bytes = [0; 1024];
+        let len = stat.read_at(&mut bytes, 0).ok()?;
+        let text = str::from_utf8(&bytes[..len]).ok()?;
+        let v2_time = || field(text, "throttled_usec").map(Nanos::from_micros);
+        Some(Self {
+            periods: field(text, "nr_periods")?,
+            throttled_periods: field(text, "nr_throttled")?,
+            throttled_time: field(text, "throttled_time").map(Nanos).or_else(v2_time)?,
+        })
+    }
+
+    fn zip(self, other: Self, combine: fn(u64, u64) -> u64) -> Self {
+        Self {
+            periods: combine(self.periods, other.periods),
+            throttled_periods: combine(self.throttled_periods, other.throttled_periods),
+            throttled_time: Nanos(combine(self.throttled_time.0, other.throttled_time.0)),
+        }
+    }
+}
+
+/// A cgroup that has a limit.
+#[derive(Debug)]
+struct Level {
+    limit: CpuLimit,
+    stat: File,
+    first: Throttling,
+    latest: Throttling,
+}
+
+impl Level {
+    fn open(cgroup: &Cgroup, limit: CpuLimit) -> Option<Self> {
+        let stat = cgroup.open("cpu.stat").ok()?;
+        let first = Throttling::read(&stat)?;
+        Some(Self { limit, stat, first, latest: first })
+    }
+}
+
+/// Follows the limits on a process's cgroup and on all its visible ancestors.
+#[derive(Debug, Default)]
+pub struct CpuQuota {
+    membership: Option<Membership>,
+    ancestry: Vec<Cgroup>,
+    levels: Vec<Level>,
+    /// Counted under earlier limits.
+    carried: Throttling,
+}
+
+impl CpuQuota {
+    pub fn open(process: &Process) -> Self {
+        let mut quota = Self::default();
+        quota.refresh(process);
+        quota
+    }
+
+    /// False if no mount shows the process's cgroup, so that a limit cannot be ruled out.
+    pub fn is_visible(&self) -> bool {
+        self.membership.is_none() || !self.ancestry.is_empty()
+    }
+
+    /// The tightest limit; the innermost among equals.
+    pub fn limit(&self) -> Option<&CpuLimit> {
+        self.levels.iter().map(|level| &level.limit).min_by(|a, b| a.cpus().total_cmp(&b.cpus()))
+    }
+
+    /// Costs one system call for each limited level.
+    pub fn read(&mut self) -> Throttling {
+        let mut periods = 0;
+        let mut sum = Throttling::default();
+        for level in &mut self.levels {
+            level.latest = Throttling::read(&level.stat).unwrap_or(level.latest);
+            let counted = level.latest.zip(level.first, u64::saturating_sub);
+            periods = periods.max(counted.periods);
+            sum = sum.zip(counted, u64::saturating_add);
+        }
+        // The levels' periods pass side by side, so they do not add up.
+        let throttled_periods = sum.throttled_periods.min(periods);
+        self.carried.zip(Throttling { periods, throttled_periods, ..sum }, u64::saturating_add)
+    }
+
+    /// Notices a move to another cgroup or a changed limit. True if [`Self::limit`] has changed.
+    pub fn refresh(&mut self, process: &Process) -> bool {
+        let Ok(Some(membership)) = Membership::of(process) else { return false };
+        let version = membership.version;
+        if self.membership.as_ref() != Some(&membership) {
+            self.ancestry = membership.ancestry(process);
+            self.membership = Some(membership);
+        }
+        let limited = self.ancestry.iter();
+        let limited =
+            limited.filter_map(|cgroup| Level::open(cgroup, CpuLimit::of(cgroup, version)?));
+        let levels: Vec<_> = limited.collect();
+        if levels.iter().map(|new| &new.limit).eq(self.levels.iter().map(|old| &old.limit)) {
+            return false;
+        }
+        let before = self.limit().cloned();
+        self.carried = self.read();
+        self.levels = levels;
+        self.limit() != before.as_ref()
+    }
+}
