@@ -1,5 +1,7 @@
 //! The command line: one file per command.
 
+pub mod launch;
+
 use clap::{Parser, Subcommand};
 use std::{io, process::ExitCode};
 
