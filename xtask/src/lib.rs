@@ -5,6 +5,7 @@ pub mod cache;
 pub mod debian;
 pub mod fixture;
 pub mod go;
+pub mod harness;
 pub mod host;
 pub mod rust;
 pub mod workspace;

@@ -1,0 +1,153 @@
+//! Debian's stripped Go servers on loopback, and load for them.
+
+use std::io::{Read, Write};
+use std::net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream};
+use std::process::Command;
+use std::sync::mpsc::{self, RecvTimeoutError, Sender};
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, anyhow, ensure};
+use tempfile::TempDir;
+
+use super::Process;
+use super::process::PATIENCE;
+
+pub struct Server {
+    pub process: Process,
+    pub address: SocketAddr,
+    /// A request that does some of the server's usual work.
+    path: &'static str,
+    _state: TempDir,
+}
+
+impl Server {
+    pub fn caddy() -> Result<Self> {
+        let (state, address) = (TempDir::new()?, free_address()?);
+        let config = state.path().join("Caddyfile");
+        let site = format!("http://{address} {{\nbind {}\nrespond hello\n}}", address.ip());
+        std::fs::write(&config, format!("{{\nadmin off\nauto_https off\n}}\n{site}\n"))?;
+        let mut command = Command::new("caddy");
+        command.args(["run", "--config"]).arg(config);
+        command.env("XDG_CONFIG_HOME", state.path()).env("XDG_DATA_HOME", state.path());
+        Self::start(&mut command, state, address, "/")
+    }
+
+    /// A Prometheus that scrapes only itself.
+    pub fn prometheus() -> Result<Self> {
+        let (state, address) = (TempDir::new()?, free_address()?);
+        let job = format!("{{job_name: self, scrape_interval: 1s, static_configs: [{{targets: ['{address}']}}]}}");
+        std::fs::write(state.path().join("prometheus.yml"), format!("scrape_configs: [{job}]\n"))?;
+        let mut command = Command::new("prometheus");
+        command.current_dir(state.path()).arg(format!("--web.listen-address={address}"));
+        command.args(["--config.file=prometheus.yml", "--storage.tsdb.path=data"]);
+        Self::start(&mut command, state, address, "/api/v1/query?query=up")
+    }
+
+    fn start(command: &mut Command, state: TempDir, address: SocketAddr, path: &'static str) -> Result<Self> {
+        let mut process = Process::spawn(command)?;
+        let deadline = Instant::now() + PATIENCE;
+        while let Err(error) = get(address, path) {
+            if !process.is_running() {
+                return Err(error.context(process.finish()?.stderr));
+            }
+            ensure!(Instant::now() < deadline, "{command:?} does not answer: {error}");
+            thread::sleep(Duration::from_millis(50));
+        }
+        Ok(Self { process, address, path, _state: state })
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.process.pid()
+    }
+
+    pub fn url(&self) -> String {
+        format!("http://{}{}", self.address, self.path)
+    }
+
+    /// Fails unless the server answers a request now.
+    pub fn check(&self) -> Result<()> {
+        get(self.address, self.path)
+    }
+
+    /// About 50 requests a second, until dropped or for `limit`.
+    pub fn light_load(&self, limit: Duration) -> LightLoad {
+        let (address, path, deadline) = (self.address, self.path, Instant::now() + limit);
+        let (stop, stopped) = mpsc::channel();
+        let client = thread::spawn(move || {
+            while Instant::now() < deadline
+                && stopped.recv_timeout(Duration::from_millis(20)) == Err(RecvTimeoutError::Timeout)
+            {
+                get(address, path)?;
+            }
+            Ok(())
+        });
+        LightLoad { stop, client }
+    }
+}
+
+pub struct LightLoad {
+    stop: Sender<()>,
+    client: JoinHandle<Result<()>>,
+}
+
+impl LightLoad {
+    /// Fails if any request did.
+    pub fn stop(self) -> Result<()> {
+        drop(self.stop);
+        self.client.join().map_err(|_| anyhow!("the client panicked"))?
+    }
+}
+
+/// As many requests as `wrk` can make.
+pub struct Wrk {
+    process: Process,
+    _script: TempDir,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct WrkFigures {
+    pub requests_per_second: f64,
+    pub p99: Duration,
+}
+
+impl Wrk {
+    pub fn start(url: &str, connections: u32, seconds: u64) -> Result<Self> {
+        const SUMMARY: &str = r#"done = function(s, latency)
+            local e = s.errors
+            local failed = e.connect + e.read + e.write + e.status + e.timeout
+            print(string.format("[%d, %d, %d, %d]", s.requests, failed, s.duration, latency:percentile(99)))
+        end"#;
+        let dir = TempDir::new()?;
+        let script = dir.path().join("summary.lua");
+        std::fs::write(&script, SUMMARY)?;
+        let mut command = Command::new("wrk");
+        command.args(["-t1", &format!("-c{connections}"), &format!("-d{seconds}"), url, "-s"]).arg(script);
+        Ok(Self { process: Process::spawn(&mut command)?, _script: dir })
+    }
+
+    /// Waits for the end of the load, and fails if any request did.
+    pub fn finish(mut self) -> Result<WrkFigures> {
+        let [requests, failed, length_us, p99_us]: [u64; 4] =
+            serde_json::from_str(&self.process.await_stdout("[")?).context("wrk's summary")?;
+        ensure!(failed == 0 && requests > 0, "{failed} of {requests} requests failed");
+        Ok(WrkFigures {
+            requests_per_second: requests as f64 / Duration::from_micros(length_us).as_secs_f64(),
+            p99: Duration::from_micros(p99_us),
+        })
+    }
+}
+
+fn free_address() -> Result<SocketAddr> {
+    Ok(TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?)
+}
+
+fn get(address: SocketAddr, path: &str) -> Result<()> {
+    let mut stream = TcpStream::connect(address)?;
+    stream.set_read_timeout(Some(PATIENCE))?;
+    stream.write_all(format!("GET {path} HTTP/1.0\r\nHost: {address}\r\n\r\n").as_bytes())?;
+    let mut response = String::new();
+    stream.read_to_string(&mut response)?;
+    ensure!(response.starts_with("HTTP/1.0 200"), "GET {path} from {address}: {response}");
+    Ok(())
+}
