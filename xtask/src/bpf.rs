@@ -6,10 +6,7 @@ use crate::{
     rust, workspace,
 };
 use anyhow::{Result, ensure};
-use std::{
-    env,
-    path::{Path, PathBuf},
-};
+use std::path::{Path, PathBuf};
 use xshell::{Cmd, Shell, cmd};
 
 const LINKER_VERSION: &str = "0.10.4";
@@ -60,58 +57,47 @@ pub fn refresh() -> Result<()> {
 pub fn build_into(dir: &Path) -> Result<()> {
     let sh = workspace::shell()?;
     let linker = format!("target.{TARGET}.linker={:?}", linker()?);
+    let objcopy = rust::bundled_tool("rust-objcopy")?;
+    let linked = workspace::target_dir().join(TARGET).join("bpf/gmp-probe-ebpf");
     sh.create_dir(dir)?;
     for arch in Arch::ALL {
         announce(format_args!("building the BPF programs for {arch}"));
         cargo(&sh, "build", arch)?.args(["--config", &linker]).run()?;
-        let object = build_dir(arch).join(TARGET).join("bpf/gmp-probe-ebpf");
-        sh.write_file(dir.join(format!("{}.o", arch.machine())), sh.read_binary_file(object)?)?;
+        // DWARF is only the linker's source for BTF, and most of the object's size.
+        let object = dir.join(format!("{}.o", arch.machine()));
+        cmd!(sh, "{objcopy} --strip-debug {linked} {object}").quiet().run()?;
     }
     Ok(())
 }
 
 /// A cargo command on the BPF crate, as it is compiled for `arch`.
 pub fn cargo<'a>(sh: &'a Shell, subcommand: &str, arch: Arch) -> Result<Cmd<'a>> {
-    let library = rust::library_source()?;
-    let cargo_home = match env::var_os("CARGO_HOME") {
-        Some(home) => PathBuf::from(home),
-        None => env::home_dir().unwrap_or_default().join(".cargo"),
-    };
-    let mut flags = vec![
-        format!("--cfg=bpf_target_arch=\"{}\"", arch.machine()),
-        // The newest instruction set that Linux 5.15 runs.
-        "-Ctarget-cpu=v3".into(),
-        "-Clink-arg=--btf".into(),
-        remap(workspace::root(), "."),
-        remap(&library, "library"),
-    ];
-    for registry in sh.read_dir(cargo_home.join("registry/src")).unwrap_or_default() {
-        flags.push(remap(&registry, "crates"));
-    }
-    Ok(cmd!(sh, "cargo {subcommand} --package gmp-probe-ebpf --profile bpf --target {TARGET}")
-        .args(["-Zbuild-std=core", "--target-dir"])
-        .arg(build_dir(arch))
-        // Rust ships no `core` for BPF, and building it is an unstable feature.
-        .env("RUSTC_BOOTSTRAP", "1")
-        // Cargo's only way to find the library's source outside the user's toolchain.
-        .env("__CARGO_TESTS_ONLY_SRC_ROOT", library)
-        .env("CARGO_ENCODED_RUSTFLAGS", flags.join("\x1f"))
-        .quiet())
+    // v3 is the newest instruction set that Linux 5.15 runs.
+    let flags =
+        format!("--cfg=bpf_target_arch=\"{}\" -Ctarget-cpu=v3 -Clink-arg=--btf", arch.machine());
+    // In RUSTFLAGS, remapping would make the two architectures overwrite each other's work.
+    let remapping = format!("profile.bpf.rustflags={:?}", remapping_flags(sh)?);
+    let cargo = cmd!(sh, "cargo {subcommand} --package gmp-probe-ebpf --profile bpf")
+        .args(["--target", TARGET, "-Zprofile-rustflags", "--config", &remapping])
+        .env("RUSTFLAGS", flags);
+    rust::building_std(cargo, "core")
 }
 
-/// One for each architecture: they differ in flags, so they would overwrite each other's work.
-fn build_dir(arch: Arch) -> PathBuf {
-    workspace::target_dir().join(format!("bpf-{arch}"))
-}
-
-fn remap(from: &Path, to: &str) -> String {
-    format!("--remap-path-prefix={}={to}", from.display())
+/// Keeps this machine's paths out of the objects' line information.
+fn remapping_flags(sh: &Shell) -> Result<Vec<String>> {
+    let remap = |from: &Path, to| format!("--remap-path-prefix={}={to}", from.display());
+    let mut flags = vec![remap(workspace::root(), "."), remap(&rust::library_source()?, "library")];
+    let registries = home::cargo_home()?.join("registry/src");
+    flags.extend(sh.read_dir(registries)?.iter().map(|registry| remap(registry, "crates")));
+    Ok(flags)
 }
 
 fn linker() -> Result<PathBuf> {
     let home = cache::tool(&format!("bpf-linker-{LINKER_VERSION}"), |dir| {
         let sh = Shell::new()?;
-        Ok(cmd!(sh, "cargo install bpf-linker@{LINKER_VERSION} --locked --root {dir}").run()?)
+        // LLVM does the work, and comes with rustc: an optimised build would only take longer.
+        let install = cmd!(sh, "cargo install bpf-linker@{LINKER_VERSION} --locked --debug");
+        Ok(install.arg("--root").arg(dir).env("CARGO_PROFILE_DEV_DEBUG", "false").run()?)
     })?;
     Ok(home.join("bin/bpf-linker"))
 }

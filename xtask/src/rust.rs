@@ -6,12 +6,29 @@ use crate::{
 };
 use anyhow::{Context, Result};
 use std::path::PathBuf;
-use xshell::{Shell, cmd};
+use xshell::{Cmd, Shell, cmd};
 
-/// The source of the standard library.
+/// Makes a cargo command compile the standard library's `crates` too, for a target that has none
+/// installed. The feature is unstable, but works with the stable compiler.
+pub fn building_std<'a>(cargo: Cmd<'a>, crates: &str) -> Result<Cmd<'a>> {
+    Ok(cargo
+        .arg(format!("-Zbuild-std={crates}"))
+        .env("RUSTC_BOOTSTRAP", "1")
+        // Cargo's only way to find the library's source outside the user's toolchain.
+        .env("__CARGO_TESTS_ONLY_SRC_ROOT", library_source()?)
+        .quiet())
+}
+
 pub fn library_source() -> Result<PathBuf> {
-    let path = "lib/rustlib/src/rust/library";
-    Ok(sysroot_with("rust-src", path)?.join(path))
+    let library = "lib/rustlib/src/rust/library";
+    Ok(sysroot_with("rust-src", library)?.join(library).canonicalize()?)
+}
+
+/// A program that comes with rustc but is not on PATH.
+pub fn bundled_tool(name: &str) -> Result<PathBuf> {
+    let sh = Shell::new()?;
+    let libraries = PathBuf::from(cmd!(sh, "rustc --print target-libdir").read()?);
+    Ok(libraries.with_file_name("bin").join(name))
 }
 
 /// A sysroot in which `component` has put `path`. conda-forge's copy is preferred to rustup's,
