@@ -64,3 +64,18 @@ impl Address {
         self.plus(offset.0 as u64)
     }
 }
+
+/// Records have no room for an `Option`, so one value of these types stands for "none".
+macro_rules! optional {
+    ($($name:ident = $none:expr),+) => {$(
+        impl $name {
+            pub const NONE: Self = Self($none);
+
+            pub const fn known(self) -> Option<Self> {
+                if self.0 == $none { None } else { Some(self) }
+            }
+        }
+    )+};
+}
+
+optional!(Pid = 0, Tid = 0, PId = u16::MAX, Syscall = u16::MAX);

@@ -117,3 +117,81 @@ record_vocabulary! {
         CallReturn = "call_return",
     }
 }
+
+record_vocabulary! {
+    /// `p.status`, with the runtime's own numbering.
+    PStatus {
+        #[default]
+        Idle = "idle",
+        Running = "running",
+        /// Unused from Go 1.26, which leaves the P marked running during a syscall.
+        Syscall = "syscall",
+        Stopped = "stopped",
+        Dead = "dead",
+    }
+}
+
+record_vocabulary! {
+    /// What a thread on a CPU is doing.
+    Activity {
+        #[default]
+        Goroutine = "goroutine",
+        Scheduler = "scheduler",
+        /// Looking for work.
+        Spinning = "spinning",
+        Syscall = "syscall",
+        Cgo = "cgo",
+    }
+}
+
+record_vocabulary! {
+    /// What the detail layer sees.
+    Step {
+        #[default]
+        Stopm = "stopm",
+        Startm = "startm",
+        Handoffp = "handoffp",
+        FutexWake = "futex_wake",
+        /// A futex wake returned without having found a sleeper.
+        NoSleeper = "no_sleeper",
+    }
+}
+
+record_vocabulary! {
+    RecordKind {
+        #[default]
+        Identity = "identity",
+        Sleep = "sleep",
+        Wake = "wake",
+        Resume = "resume",
+        Tick = "tick",
+        Sample = "sample",
+        Stack = "stack",
+        Occupants = "occupants",
+        Detail = "detail",
+        Exit = "exit",
+        Exec = "exec",
+        Lost = "lost",
+    }
+}
+
+record_vocabulary! {
+    /// Where a BPF program is attached.
+    Hook {
+        #[default]
+        SchedSwitch = "sched_switch",
+        SchedWaking = "sched_waking",
+        SchedWakeupNew = "sched_wakeup_new",
+        SchedMigrateTask = "sched_migrate_task",
+        SchedProcessExit = "sched_process_exit",
+        SchedProcessExec = "sched_process_exec",
+        Tick = "tick:hrtimer_expire_exit",
+        SoftirqExit = "softirq_exit",
+        SignalGenerate = "signal_generate",
+        FutexEnter = "futex:sys_enter",
+        FutexExit = "futex:sys_exit",
+        Stopm = "runtime.stopm",
+        Startm = "runtime.startm",
+        Handoffp = "runtime.handoffp",
+    }
+}

@@ -6,6 +6,9 @@ use bytemuck::{Pod, Zeroable};
 /// The BPF programs read the start of `m`, `g` and `sched` in one call of at most this many bytes.
 pub const BLOCK_BYTES: usize = 512;
 
+/// `id`, `status`, `schedtick`, `syscalltick` and `m` lie within this many bytes of a P's start.
+pub const P_HEAD_BYTES: usize = 96;
+
 /// The distance of a field from the start of its struct.
 #[repr(transparent)]
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Pod, Zeroable)]
@@ -61,6 +64,8 @@ pub struct GoLayout {
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
 pub struct RuntimeCode {
+    /// `findRunnable`, spelt `findrunnable` in Go 1.17 and 1.18.
+    pub find_runnable: CodeRange,
     pub stoplockedm: CodeRange,
     pub gcstopm: CodeRange,
     /// `exitsyscall0`, or `exitsyscallNoP` from Go 1.26.

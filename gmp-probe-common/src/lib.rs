@@ -3,6 +3,9 @@
 #![no_std]
 
 pub mod ids;
+pub mod kernel;
 pub mod kinds;
 pub mod layout;
+pub mod maps;
+pub mod records;
 pub mod time;

@@ -1,1 +1,166 @@
-fn main() {}
+//! The kernel side: filter, read, emit. It knows no Go or kernel version; offsets arrive as data.
+
+#![no_std]
+#![no_main]
+#![expect(internal_features, reason = "`core` offers no atomic add for BPF")]
+#![feature(core_intrinsics)]
+
+mod arch;
+mod atomic;
+mod context;
+mod detail;
+mod lifecycle;
+mod maps;
+mod memory;
+mod meter;
+mod neighbours;
+mod poller;
+mod runtime;
+mod sample;
+mod stack;
+mod switch;
+mod task;
+mod tick;
+mod timers;
+mod wake;
+
+use aya_ebpf::{
+    macros::{btf_tracepoint, perf_event, raw_tracepoint, uprobe},
+    programs::{BtfTracePointContext, PerfEventContext, ProbeContext, RawTracePointContext},
+};
+use gmp_probe_common::kinds::{Hook, Step};
+use meter::Run;
+use task::Task;
+
+#[btf_tracepoint(function = "sched_switch")]
+fn sched_switch(hook: BtfTracePointContext) {
+    let (prev, next) = (Task::argument(&hook, 1), Task::argument(&hook, 2));
+    let Some(run) = Run::begin(Hook::SchedSwitch) else { return };
+    poller::glance();
+    let (leaving, arriving) = (prev.may_be_watched(), next.may_be_watched());
+    if !(leaving || arriving) {
+        return;
+    }
+    let hit = run.hit();
+    if leaving {
+        switch::leave(&hit, prev, hook.arg::<u64>(0) & 1 != 0);
+    }
+    if arriving {
+        switch::arrive(&hit, next);
+    }
+}
+
+#[btf_tracepoint(function = "sched_waking")]
+fn sched_waking(hook: BtfTracePointContext) {
+    let task = Task::argument(&hook, 0);
+    if let Some(hit) = Run::about(Hook::SchedWaking, task) {
+        wake::sleeper(&hit, task);
+    }
+}
+
+#[btf_tracepoint(function = "sched_wakeup_new")]
+fn sched_wakeup_new(hook: BtfTracePointContext) {
+    let task = Task::argument(&hook, 0);
+    if let Some(hit) = Run::about(Hook::SchedWakeupNew, task) {
+        wake::new_thread(&hit, task);
+    }
+}
+
+#[btf_tracepoint(function = "sched_migrate_task")]
+fn sched_migrate_task(hook: BtfTracePointContext) {
+    let task = Task::argument(&hook, 0);
+    if let Some(hit) = Run::about(Hook::SchedMigrateTask, task) {
+        neighbours::report_before_move(&hit, task);
+    }
+}
+
+#[btf_tracepoint(function = "sched_process_exit")]
+fn sched_process_exit(hook: BtfTracePointContext) {
+    let task = Task::argument(&hook, 0);
+    if let Some(hit) = Run::about(Hook::SchedProcessExit, task) {
+        lifecycle::exit(&hit, task, task.kernel_tid());
+    }
+}
+
+#[btf_tracepoint(function = "sched_process_exec")]
+fn sched_process_exec(hook: BtfTracePointContext) {
+    let task = Task::argument(&hook, 0);
+    if let Some(hit) = Run::about(Hook::SchedProcessExec, task) {
+        lifecycle::exec(&hit, task, hook.arg(1));
+    }
+}
+
+/// The tick rides on the kernel's own timer interrupts. A perf event on each thread would
+/// reprogram the timer hardware at every context switch.
+#[btf_tracepoint(function = "hrtimer_expire_exit")]
+fn hrtimer_expire_exit(_: BtfTracePointContext) {
+    if let Some(run) = Run::begin(Hook::Tick) {
+        poller::glance();
+        tick::on_timer(run);
+    }
+}
+
+/// Attached to a cpu-clock event only to cause timer interrupts, where the kernel's are too rare.
+#[perf_event]
+fn extra_tick(_: PerfEventContext) {}
+
+/// Packets arrive in a softirq, which on an idle CPU switches no task.
+#[btf_tracepoint(function = "softirq_exit")]
+fn softirq_exit(_: BtfTracePointContext) {
+    if Run::begin(Hook::SoftirqExit).is_some() {
+        poller::glance();
+    }
+}
+
+#[btf_tracepoint(function = "signal_generate")]
+fn signal_generate(hook: BtfTracePointContext) {
+    let task = Task::argument(&hook, 2);
+    if let Some(hit) = Run::about(Hook::SignalGenerate, task) {
+        lifecycle::signal(&hit, task, hook.arg(0));
+    }
+}
+
+#[btf_tracepoint(function = "sys_enter")]
+fn sys_enter(hook: BtfTracePointContext) {
+    if let Some(hit) = detail::futex_call(Hook::FutexEnter, &hook) {
+        detail::futex_enter(&hit);
+    }
+}
+
+#[btf_tracepoint(function = "sys_exit")]
+fn sys_exit(hook: BtfTracePointContext) {
+    if let Some(hit) = detail::futex_call(Hook::FutexExit, &hook) {
+        detail::futex_exit(&hit, hook.arg(1));
+    }
+}
+
+#[uprobe]
+fn stopm(_: ProbeContext) {
+    detail::runtime_call(Hook::Stopm, Step::Stopm);
+}
+
+#[uprobe]
+fn startm(_: ProbeContext) {
+    detail::runtime_call(Hook::Startm, Step::Startm);
+}
+
+#[uprobe]
+fn handoffp(_: ProbeContext) {
+    detail::runtime_call(Hook::Handoffp, Step::Handoffp);
+}
+
+/// Never attached: the collector runs it directly, with a descriptor of `/proc/PID`.
+#[raw_tracepoint]
+fn identify(hook: RawTracePointContext) {
+    task::identify(hook.arg(0));
+}
+
+#[unsafe(link_section = "license")]
+#[unsafe(no_mangle)]
+static LICENSE: [u8; 13] = *b"Dual MIT/GPL\0";
+
+#[panic_handler]
+fn panic(_: &core::panic::PanicInfo) -> ! {
+    // The verifier refuses any program that can reach this loop.
+    loop {}
+}

@@ -1,0 +1,44 @@
+//! What the BPF programs must know of the running kernel. It is fixed at load time, so the verifier
+//! treats each field as a constant.
+
+use crate::time::Nanos;
+use bytemuck::{Pod, Zeroable};
+
+/// Byte offsets, from BTF, named `struct_field`.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
+pub struct KernelLayout {
+    /// Each CPU is looked at once in this period.
+    pub tick_period: Nanos,
+    pub task_thread_flags: u32,
+    pub task_state: u32,
+    pub task_flags: u32,
+    pub task_cpu: u32,
+    pub task_jobctl: u32,
+    pub task_pid: u32,
+    pub task_tgid: u32,
+    pub task_group_leader: u32,
+    pub task_thread_pid: u32,
+    pub task_nvcsw: u32,
+    pub task_comm: u32,
+    pub task_files: u32,
+    /// `thread.fsbase` on amd64, `thread.uw.tp_value` on arm64.
+    pub task_thread_pointer: u32,
+    pub pid_level: u32,
+    pub pid_numbers: u32,
+    pub files_fdt: u32,
+    pub fdtable_max_fds: u32,
+    pub fdtable_fd: u32,
+    pub file_inode: u32,
+    pub file_private_data: u32,
+    pub inode_mode: u32,
+    pub proc_inode_pid: u32,
+    pub proc_inode_vfs_inode: u32,
+    pub eventpoll_rdllist: u32,
+    pub epitem_rdllink: u32,
+    pub epitem_file: u32,
+    pub epitem_data: u32,
+    pub socket_sk: u32,
+    pub sock_state: u32,
+    pub sock_receive_queue_len: u32,
+}

@@ -1,0 +1,166 @@
+//! The values of the maps that both sides read.
+
+use crate::{
+    ids::{Address, Pid, Tid},
+    kinds::{Hook, SleepReason, WakeCause},
+    layout::GoLayout,
+    records::{Identity, Resume, Turn},
+    time::{Nanos, Timestamp},
+};
+use bytemuck::{CheckedBitPattern, NoUninit, Pod, Zeroable};
+
+/// The words of the bitmap of process ids that rejects bystanders.
+pub const FILTER_WORDS: u32 = 4096;
+/// The backlog in the ring buffer at which the collector is woken early.
+pub const BACKLOG_BYTES: u64 = 1 << 20;
+/// One run in this many is timed.
+pub const TIMING_PERIOD: u64 = 17;
+
+/// Where the bit for a process, by its id in the host's namespace, is in the filter.
+#[inline(always)]
+pub const fn filter_position(kernel_tgid: u32) -> (u32, u64) {
+    ((kernel_tgid >> 6) % FILTER_WORDS, 1 << (kernel_tgid & 63))
+}
+
+/// A watched process's index in the maps.
+#[repr(transparent)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Pod, Zeroable)]
+pub struct Slot(pub u16);
+
+/// How the kernel knows a process, whatever pid namespace we are in.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
+pub struct KernelProcess {
+    /// Its `struct pid`, which is not reused while we hold a descriptor of the process.
+    pub pid_struct: u64,
+    pub tgid: u32,
+    /// Its id as BPF will report it, which proves the translation.
+    pub pid: Pid,
+}
+
+/// How closely the base layer looks; the governor's levers.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
+pub struct Sampling {
+    /// The mean gap between samples, and between stacks, at ordinary switches and wakes.
+    pub ordinary_gap: Nanos,
+    /// The same where a P is taken to sleep or retaken.
+    pub suspect_gap: Nanos,
+    /// Ordinary absences shorter than this are summed, not reported. Zero reports all.
+    pub sum_below: Nanos,
+}
+
+/// Written by the collector.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
+pub struct TargetConfig {
+    pub sampling: Sampling,
+    /// What the target's monotonic clock is ahead of the host's.
+    pub clock_offset: i64,
+    /// The layout holds while this is one more than [`TargetState::execs`].
+    pub generation: u32,
+    pub m_bytes: u32,
+    pub g_bytes: u32,
+    pub sched_bytes: u32,
+    pub layout: GoLayout,
+}
+
+/// Written by the BPF programs. Only `lost` and `preempt_signals` need atomic updates: a race on
+/// the rest costs one sample more or less.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
+pub struct TargetState {
+    pub execs: u32,
+    pub next_proc: u32,
+    /// Records lost and not yet reported.
+    pub lost: u64,
+    pub lost_since: Timestamp,
+    pub preempt_signals: u64,
+    pub ordinary_samples: RateLimit,
+    pub ordinary_stacks: RateLimit,
+    pub suspect_samples: RateLimit,
+    pub descriptor_ready_at: Timestamp,
+    pub followed: Turn,
+    /// The waiting goroutines whose stacks were sent last.
+    pub described: [Address; 4],
+}
+
+/// Allows a burst after a quiet spell, which is when a stall ends, and an even pace otherwise.
+#[repr(transparent)]
+#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
+pub struct RateLimit(Timestamp);
+
+impl RateLimit {
+    const BURST: u64 = 16;
+
+    #[inline(always)]
+    pub fn allows(&mut self, now: Timestamp, gap: Nanos) -> bool {
+        let due = self.0.max(now);
+        let allowed = due.0 - now.0 <= gap.0.wrapping_mul(Self::BURST);
+        if allowed {
+            self.0 = Timestamp(due.0.wrapping_add(gap.0));
+        }
+        allowed
+    }
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+pub struct Sum {
+    pub count: u64,
+    pub total: Nanos,
+}
+
+/// The absences of one thread that were not reported singly.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+pub struct Sums {
+    pub sleeps: [Sum; SleepReason::COUNT],
+    /// The time from each wake to its switch-in.
+    pub wakes: [Sum; WakeCause::COUNT],
+    pub preemptions: Sum,
+}
+
+/// Kept per thread, and sent whole when the thread exits.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, CheckedBitPattern, NoUninit)]
+pub struct ThreadState {
+    /// The absence in progress.
+    pub absence: Resume,
+    pub identity: Identity,
+    pub voluntary_switches: u64,
+    /// A digest of where it last slept with a P.
+    pub last_site: u64,
+    pub tid: Tid,
+    /// Its id in its own pid namespace, which is what `m.procid` holds.
+    pub inner_tid: u32,
+    /// The generation of the layout that `identity` was read with.
+    pub generation: u32,
+    pub slot: Slot,
+    pub off_cpu: bool,
+    /// Its switch-out was reported, so its switch-in must be.
+    pub reported: bool,
+    /// It is inside a futex call that wakes a sleeper.
+    pub waking_futex: bool,
+    pub reserved: [u8; 7],
+    /// Never reset, so a lost reading loses no count.
+    pub sums: Sums,
+}
+
+impl ThreadState {
+    pub const SWITCHES_UNKNOWN: u64 = u64::MAX;
+}
+
+/// Per CPU.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
+pub struct Counters {
+    /// Every run of each program.
+    pub runs: [u64; Hook::COUNT],
+    /// The runs that concerned a target.
+    pub hits: [u64; Hook::COUNT],
+    /// An estimate of what those took.
+    pub busy: [Nanos; Hook::COUNT],
+}

@@ -1,0 +1,207 @@
+//! What the BPF programs write to the ring buffer: a [`Header`], then the body that its kind names.
+
+use crate::{
+    ids::{Address, MId, PId, Pid, Syscall, Tid},
+    kinds::{Activity, PStatus, RecordKind, Role, SleepReason, Step, WakeCause},
+    maps::Slot,
+    time::Timestamp,
+};
+use bytemuck::{CheckedBitPattern, NoUninit, Pod, Zeroable};
+
+pub const MAX_FRAMES: usize = 48;
+/// A sample reads this many Ps at most, so that its cost does not follow GOMAXPROCS.
+pub const MAX_PROCS_PER_SAMPLE: usize = 8;
+pub const RECENT_OCCUPANTS: usize = 8;
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug, CheckedBitPattern, NoUninit)]
+pub struct Header {
+    pub at: Timestamp,
+    pub tid: Tid,
+    pub slot: Slot,
+    pub kind: RecordKind,
+    pub reserved: u8,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Record<Body> {
+    pub header: Header,
+    pub body: Body,
+}
+
+/// One turn of one goroutine: its address, and a byte that changes each time it stops running.
+/// Seeing the same turn runnable twice means that it waited in between.
+#[repr(transparent)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Pod, Zeroable)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+pub struct Turn(pub u64);
+
+impl Turn {
+    pub const NONE: Self = Self(0);
+
+    pub const fn new(goroutine: Address, sequence: u8) -> Self {
+        Self(goroutine.0 << 8 | sequence as u64)
+    }
+
+    pub const fn goroutine(self) -> Address {
+        Address(self.0 >> 8)
+    }
+
+    pub const fn known(self) -> Option<Self> {
+        if self.0 == 0 { None } else { Some(self) }
+    }
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug, CheckedBitPattern, NoUninit)]
+pub struct Identity {
+    /// Null for a thread without an M.
+    pub m: Address,
+    pub m_id: MId,
+    pub role: Role,
+    pub reserved: [u8; 3],
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug, CheckedBitPattern, NoUninit)]
+pub struct Sleep {
+    /// The P that the thread takes to sleep with it.
+    pub p: PId,
+    pub syscall: Syscall,
+    pub reason: SleepReason,
+    /// No stack precedes this record because the thread's last sleep had the same one.
+    pub same_stack: bool,
+    pub reserved: [u8; 2],
+}
+
+/// A wake by one of the target's own threads. The header names the waker.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, CheckedBitPattern, NoUninit)]
+pub struct Wake {
+    pub woken: Tid,
+    pub p: PId,
+    pub cause: WakeCause,
+    pub new_thread: bool,
+}
+
+/// A switch-in. It tells the whole absence again, so that it stands without the records before it.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, CheckedBitPattern, NoUninit)]
+pub struct Resume {
+    /// Never, if the thread left its CPU before the capture or is new.
+    pub left_at: Timestamp,
+    /// When it began to want a CPU. Never, if that was not seen.
+    pub runnable_at: Timestamp,
+    /// The thread's key in the map of threads.
+    pub kernel_tid: u32,
+    pub waker: Tid,
+    /// The P passed with the wake.
+    pub p: PId,
+    pub syscall: Syscall,
+    pub reason: SleepReason,
+    pub cause: WakeCause,
+    pub preempted: bool,
+    pub new_thread: bool,
+}
+
+/// What a running thread was doing at a timer interrupt.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, CheckedBitPattern, NoUninit)]
+pub struct Tick {
+    pub turn: Turn,
+    pub p: PId,
+    pub activity: Activity,
+    pub preempt_requested: bool,
+    pub reserved: [u8; 4],
+}
+
+/// The scheduler's shared state. As many [`Proc`]s follow as the record's length allows.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, CheckedBitPattern, NoUninit)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+pub struct Sched {
+    pub global_head: Turn,
+    /// A goroutine picked from the global queue's tail, for as long as it stays runnable.
+    pub followed: Turn,
+    /// A goroutine blocked on a descriptor that is ready and has not been polled.
+    pub unpolled: Turn,
+    /// When a descriptor became ready, if that was seen since the last sample.
+    pub descriptor_ready_at: Timestamp,
+    pub global_len: u32,
+    pub gomaxprocs: u16,
+    pub idle_procs: u16,
+    pub spinning: u16,
+    pub world_stopping: bool,
+    /// A thread is blocked in the poller.
+    pub polling: bool,
+    pub sysmon_asleep: bool,
+    #[cfg_attr(feature = "serde", serde(skip))]
+    pub reserved: [u8; 3],
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, CheckedBitPattern, NoUninit)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+pub struct Proc {
+    /// The holder; null during a syscall before Go 1.26.
+    pub m: Address,
+    pub runnext: Turn,
+    /// The goroutine at the head of the queue.
+    pub oldest: Address,
+    /// The earliest deadline that somebody waits for. Read only when it may matter.
+    pub timer: Timestamp,
+    pub timer_goroutine: Address,
+    pub schedtick: u32,
+    pub syscalltick: u32,
+    /// These two only ever grow, so they number the goroutines that pass through the queue.
+    pub queue_head: u32,
+    pub queue_tail: u32,
+    pub id: PId,
+    pub status: PStatus,
+    #[cfg_attr(feature = "serde", serde(skip))]
+    pub reserved: [u8; 5],
+}
+
+/// The start of a stack record; its program counters follow, innermost first. A thread's stack
+/// belongs to the record that follows it with the same header.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct StackHead {
+    /// The waiting goroutine whose stack this is; null for the thread's own.
+    pub goroutine: Address,
+    /// The return address that a frame-pointer walk skips if the leaf has no frame.
+    pub leaf_return: Address,
+}
+
+/// A process that a timer interrupt found on a CPU.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct Occupant {
+    pub at: Timestamp,
+    /// Zero if it is outside our pid namespace.
+    pub pid: Pid,
+    pub reserved: u32,
+    /// Sixteen bytes, padded with zeros.
+    pub name: [u64; 2],
+}
+
+/// Who ran on a CPU that the thread has waited long for. It precedes the thread's [`Resume`].
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct Occupants(pub [Occupant; RECENT_OCCUPANTS]);
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug, CheckedBitPattern, NoUninit)]
+pub struct Detail {
+    pub step: Step,
+    pub reserved: [u8; 7],
+}
+
+/// Precedes the first record after a gap.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct Lost {
+    pub since: Timestamp,
+    pub count: u64,
+}

@@ -1,0 +1,163 @@
+//! Everything that a program needs to report on one thread, and the way out to the collector.
+
+use crate::{
+    atomic,
+    maps::{self, CONFIGS, Count, PROCESSES, RECORDS, SCRATCH, STATES, THREADS},
+    memory::Block,
+    meter::Hit,
+    runtime::Own,
+    sample::SampleRecord,
+    stack::StackRecord,
+    task::Task,
+};
+use aya_ebpf::{
+    bindings::{BPF_NOEXIST, BPF_RB_AVAIL_DATA, BPF_RB_FORCE_WAKEUP, BPF_RB_NO_WAKEUP},
+    helpers::generated::bpf_ringbuf_output,
+};
+use aya_log_ebpf::warn;
+use gmp_probe_common::{
+    ids::PId,
+    kinds::RecordKind,
+    layout::GoLayout,
+    maps::{BACKLOG_BYTES, Sums, TargetConfig, TargetState, ThreadState},
+    records::{Header, Identity, Lost, Occupants, Record},
+    time::Timestamp,
+};
+
+/// What does not fit on the BPF stack. Passing values through it also makes the verifier forget
+/// them, so that it need not follow every combination.
+pub struct Scratch {
+    pub block: Block,
+    pub count: Count,
+    pub wants_stack: bool,
+    pub same_stack: bool,
+    pub own: Own,
+    pub identity: Identity,
+    pub sample: SampleRecord,
+    pub stack: StackRecord,
+    pub occupants: Record<Occupants>,
+    pub sums: Record<Sums>,
+}
+
+pub struct Context {
+    pub now: Timestamp,
+    pub task: Task,
+    pub thread: &'static mut ThreadState,
+    pub config: &'static TargetConfig,
+    pub state: &'static mut TargetState,
+    pub scratch: &'static mut Scratch,
+}
+
+impl Context {
+    /// None if the task turns out to be a bystander.
+    #[inline(always)]
+    pub fn of(hit: &Hit, task: Task) -> Option<Self> {
+        let key = task.kernel_tid();
+        let thread = match THREADS.get_ptr_mut(key) {
+            None if adopt(task, hit.now) => THREADS.get_ptr_mut(key),
+            known => known,
+        };
+        Self::with(hit, task, maps::value(thread)?)
+    }
+
+    #[inline(always)]
+    pub fn with(hit: &Hit, task: Task, thread: &'static mut ThreadState) -> Option<Self> {
+        let slot = u32::from(thread.slot.0);
+        Some(Self {
+            now: hit.now,
+            task,
+            thread,
+            config: CONFIGS.get(slot)?,
+            state: maps::value(STATES.get_ptr_mut(slot))?,
+            scratch: maps::value(SCRATCH.get_ptr_mut(hit.hook as u32))?,
+        })
+    }
+
+    #[inline(always)]
+    pub fn layout(&self) -> &'static GoLayout {
+        &self.config.layout
+    }
+
+    /// False from an exec until the collector has read the new program.
+    #[inline(always)]
+    pub fn layout_holds(&self) -> bool {
+        self.config.generation == self.state.execs.wrapping_add(1)
+    }
+
+    #[inline(always)]
+    pub fn header(&self, kind: RecordKind) -> Header {
+        Header { at: self.now, tid: self.thread.tid, slot: self.thread.slot, kind, reserved: 0 }
+    }
+
+    #[inline(always)]
+    pub fn emit<Body>(&mut self, kind: RecordKind, body: Body) {
+        let record = Record { header: self.header(kind), body };
+        send(self.state, (&raw const record).cast(), size_of::<Record<Body>>());
+    }
+}
+
+/// Sends the `bytes` that start with `header`, or counts them as lost.
+#[inline(never)]
+pub fn send(state: &mut TargetState, header: *const Header, bytes: usize) {
+    // SAFETY: every caller passes a whole record.
+    let own = unsafe { *header };
+    if state.lost != 0 {
+        let body = Lost { since: state.lost_since, count: atomic::take(&mut state.lost) };
+        let marker = Record { header: Header { kind: RecordKind::Lost, ..own }, body };
+        if !output((&raw const marker).cast(), size_of_val(&marker), BPF_RB_FORCE_WAKEUP) {
+            atomic::add(&mut state.lost, body.count + 1);
+            return;
+        }
+    }
+    // The collector drains on a timer. Waking it costs microseconds, so only a backlog does.
+    let urgent = RECORDS.query(BPF_RB_AVAIL_DATA.into()) / 1024 == BACKLOG_BYTES / 1024
+        || own.kind == RecordKind::Exec;
+    if !output(header, bytes, if urgent { BPF_RB_FORCE_WAKEUP } else { BPF_RB_NO_WAKEUP }) {
+        count_loss(state, own.at);
+    }
+}
+
+#[inline(always)]
+fn output(header: *const Header, bytes: usize, flags: u32) -> bool {
+    let ring = (&raw const RECORDS).cast_mut().cast();
+    // SAFETY: the verifier checks that `bytes` can be read at `header`.
+    unsafe { bpf_ringbuf_output(ring, header.cast_mut().cast(), bytes as u64, flags.into()) == 0 }
+}
+
+#[inline(always)]
+fn count_loss(state: &mut TargetState, now: Timestamp) {
+    if atomic::add(&mut state.lost, 1) == 0 {
+        state.lost_since = now;
+    }
+}
+
+// SAFETY: zero is a valid value of every field.
+static BLANK: ThreadState = unsafe { core::mem::zeroed() };
+
+/// Starts keeping state for a thread of a watched process; returns whether there is any now.
+#[inline(never)]
+fn adopt(task: Task, now: Timestamp) -> bool {
+    if task.is_exiting() {
+        return false;
+    }
+    let Some(&mut slot) = maps::value(PROCESSES.get_ptr_mut(task.process().0)) else {
+        return false;
+    };
+    let key = task.kernel_tid();
+    // This fails if another CPU got there first, which the look-up makes good.
+    let _ = THREADS.insert(key, &BLANK, BPF_NOEXIST.into());
+    let Some(thread) = maps::value(THREADS.get_ptr_mut(key)) else {
+        warn!(&(), "no room for the state of thread {}", key);
+        if let Some(state) = maps::value(STATES.get_ptr_mut(slot.0.into())) {
+            count_loss(state, now);
+        }
+        return false;
+    };
+    thread.slot = slot;
+    thread.tid = task.thread().tid();
+    thread.inner_tid = task.thread().innermost();
+    thread.absence.kernel_tid = key;
+    thread.absence.p = PId::NONE;
+    thread.voluntary_switches = ThreadState::SWITCHES_UNKNOWN;
+    true
+}

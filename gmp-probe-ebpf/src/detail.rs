@@ -1,0 +1,59 @@
+//! The detail layer: the stages of a wake before the scheduler sees it. No verdict depends on it.
+
+use crate::{
+    arch::{FUTEX, Registers},
+    context::Context,
+    meter::{Hit, Run},
+    task::Task,
+    wake,
+};
+use aya_ebpf::programs::BtfTracePointContext;
+use gmp_probe_common::{
+    kinds::{Hook, RecordKind, Step},
+    records::Detail,
+};
+
+#[inline(always)]
+fn report(context: &mut Context, step: Step) {
+    context.emit(RecordKind::Detail, Detail { step, reserved: [0; 7] });
+}
+
+#[inline(always)]
+pub fn runtime_call(hook: Hook, step: Step) {
+    let task = Task::current();
+    if let Some(hit) = Run::about(hook, task)
+        && let Some(mut context) = Context::of(&hit, task)
+    {
+        report(&mut context, step);
+    }
+}
+
+/// Every syscall on the host comes through here, so the cheapest test is first.
+#[inline(always)]
+pub fn futex_call(hook: Hook, arguments: &BtfTracePointContext) -> Option<Hit> {
+    let run = Run::begin(hook)?;
+    let is_futex = Registers(arguments.arg(0)).syscall() == FUTEX;
+    (is_futex && Task::current().may_be_watched()).then(|| run.hit())
+}
+
+#[inline(always)]
+pub fn futex_enter(hit: &Hit) {
+    let task = Task::current();
+    if wake::is_futex_wake(task)
+        && let Some(mut context) = Context::of(hit, task)
+        && context.layout().code.futex.contains(task.registers().pc())
+    {
+        context.thread.waking_futex = true;
+        report(&mut context, Step::FutexWake);
+    }
+}
+
+#[inline(always)]
+pub fn futex_exit(hit: &Hit, sleepers_woken: u64) {
+    if let Some(mut context) = Context::of(hit, Task::current())
+        && core::mem::take(&mut context.thread.waking_futex)
+        && sleepers_woken == 0
+    {
+        report(&mut context, Step::NoSleeper);
+    }
+}

@@ -1,0 +1,48 @@
+//! Exits, execs and signals.
+
+use crate::{
+    atomic,
+    context::{Context, send},
+    maps::{self, THREADS},
+    memory,
+    meter::Hit,
+    task::Task,
+};
+use gmp_probe_common::{kinds::RecordKind, maps::Sums, records::Record};
+
+const SIGURG: u32 = 23;
+
+/// Ends the thread that is kept under `kernel_tid`.
+#[inline(always)]
+pub fn exit(hit: &Hit, task: Task, kernel_tid: u32) {
+    let Some(thread) = maps::value(THREADS.get_ptr_mut(kernel_tid)) else { return };
+    if let Some(context) = Context::with(hit, task, thread) {
+        let header = context.header(RecordKind::Exit);
+        let record = &mut context.scratch.sums;
+        record.header = header;
+        memory::copy(&mut record.body, &context.thread.sums);
+        send(context.state, &raw const record.header, size_of::<Record<Sums>>());
+    }
+    // It can only fail if the entry is already gone.
+    let _ = THREADS.remove(kernel_tid);
+}
+
+/// The thread that execs takes over the leader's id, and every address that we knew is void.
+#[inline(always)]
+pub fn exec(hit: &Hit, task: Task, old_kernel_tid: u32) {
+    if old_kernel_tid != task.kernel_tid() {
+        exit(hit, task, old_kernel_tid);
+    }
+    let Some(mut context) = Context::of(hit, task) else { return };
+    context.state.execs = context.state.execs.wrapping_add(1);
+    context.emit(RecordKind::Exec, ());
+}
+
+#[inline(always)]
+pub fn signal(hit: &Hit, task: Task, signal: u32) {
+    if signal == SIGURG
+        && let Some(context) = Context::of(hit, task)
+    {
+        atomic::add(&mut context.state.preempt_signals, 1);
+    }
+}

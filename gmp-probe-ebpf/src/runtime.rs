@@ -1,0 +1,158 @@
+//! The current thread's M, goroutine and P.
+
+use crate::{context::Context, memory::user};
+use aya_log_ebpf::debug;
+use gmp_probe_common::{
+    ids::{Address, MId, PId},
+    kinds::{Activity, PStatus, RecordKind, Role},
+    layout::GoLayout,
+    records::{Identity, Turn},
+};
+
+pub const G_RUNNABLE: u32 = 1;
+const G_SYSCALL: u32 = 3;
+const G_SCAN: u32 = 0x1000;
+
+/// What [`read_own`] found.
+#[derive(Clone, Copy)]
+pub struct Own {
+    pub p_address: Address,
+    pub goroutine: Address,
+    pub locked_goroutine: Address,
+    pub turn: Turn,
+    pub p: PId,
+    pub activity: Activity,
+    pub preempt_requested: bool,
+}
+
+impl Own {
+    const NOTHING: Self = Self {
+        p_address: Address::NULL,
+        goroutine: Address::NULL,
+        locked_goroutine: Address::NULL,
+        turn: Turn::NONE,
+        p: PId::NONE,
+        activity: Activity::Cgo,
+        preempt_requested: false,
+    };
+}
+
+/// The current thread's M, or null. A C thread can gain and lose one, so only others are cached.
+#[inline(always)]
+pub fn own_m(context: &mut Context) -> Address {
+    let settled = !matches!(context.thread.identity.role, Role::CThread | Role::Extra);
+    if !(settled && context.thread.generation == context.config.generation) {
+        read_own(context);
+    }
+    context.thread.identity.m
+}
+
+/// Fills `scratch.own`, and reports the thread's identity if that has changed.
+#[inline(never)]
+pub fn read_own(context: &mut Context) {
+    context.scratch.own = Own::NOTHING;
+    let identity = read_m(context);
+    let known = context.thread.identity;
+    context.thread.generation = context.config.generation;
+    if (identity.m, identity.role) != (known.m, known.role) {
+        context.thread.identity = identity;
+        context.emit(RecordKind::Identity, identity);
+    }
+}
+
+#[inline(always)]
+fn read_m(context: &mut Context) -> Identity {
+    let layout = context.layout();
+    let no_m = Identity { m: Address::NULL, m_id: MId(0), role: Role::CThread, reserved: [0; 3] };
+    let known = context.thread.identity;
+    let cached =
+        context.thread.generation == context.config.generation && known.role != Role::Extra;
+    let m = if cached && !known.m.is_null() { known.m } else { find_m(context) };
+    let block = &mut context.scratch.block;
+    if m.is_null() || !block.fill(m, context.config.m_bytes) {
+        return no_m;
+    }
+    let procid = block.get::<u64>(layout.m.procid);
+    if procid != u64::from(context.thread.inner_tid) {
+        debug!(&(), "thread {} leads to the M of thread {}", context.thread.inner_tid, procid);
+        return no_m;
+    }
+    let m_id = MId(block.get::<u64>(layout.m.id) as u32);
+    let own = &mut context.scratch.own;
+    own.locked_goroutine = block.get(layout.m.lockedg);
+    own.goroutine = block.get(layout.m.curg);
+    own.p_address = block.get(layout.m.p);
+    let start: Address = user(block.get(layout.m.mstartfn));
+    let role = if layout.code.sysmon.contains(start) {
+        Role::Sysmon
+    } else if layout.code.template_thread.contains(start) {
+        Role::Template
+    } else if layout.m.isextra.is_present() && block.flag(layout.m.isextra) {
+        Role::Extra
+    } else if own.locked_goroutine.is_null() {
+        Role::Worker
+    } else {
+        Role::Locked
+    };
+    context.scratch.identity = Identity { m, m_id, role, reserved: [0; 3] };
+    read_goroutine_and_p(context, m);
+    context.scratch.identity
+}
+
+#[inline(always)]
+fn find_m(context: &Context) -> Address {
+    let (layout, registers) = (context.layout(), context.task.registers());
+    let g = match layout.g_slot {
+        0 => registers.g(),
+        slot => user(context.task.thread_pointer().plus(slot.cast_unsigned())),
+    };
+    if g.is_null() { g } else { user(g.field(layout.g.m)) }
+}
+
+/// Expects the M in the scratch block.
+#[inline(never)]
+fn read_goroutine_and_p(context: &mut Context, m: Address) {
+    let layout = context.layout();
+    let (block, own) = (&mut context.scratch.block, &mut context.scratch.own);
+    let (in_c, old_p) = (block.flag(layout.m.incgo), block.get::<Address>(layout.m.oldp));
+    own.activity =
+        if block.flag(layout.m.spinning) { Activity::Spinning } else { Activity::Scheduler };
+    if !own.goroutine.is_null() && block.fill(own.goroutine, context.config.g_bytes) {
+        let in_syscall = block.get::<u32>(layout.g.atomicstatus) & !G_SCAN == G_SYSCALL;
+        own.activity = if in_syscall { Activity::Syscall } else { Activity::Goroutine };
+        own.turn = Turn::new(own.goroutine, block.get(layout.g.tracking_seq));
+        own.preempt_requested = block.flag(layout.g.preempt);
+    }
+    if in_c {
+        own.activity = Activity::Cgo;
+    }
+    if own.p_address.is_null() && !old_p.is_null() && still_holds(layout, m, old_p) {
+        own.p_address = old_p;
+    }
+    own.p = p_id(layout, own.p_address);
+}
+
+/// Before Go 1.26 a call clears `m.p`, and `m.oldp` stays set even after a retake.
+#[inline(always)]
+fn still_holds(layout: &GoLayout, m: Address, p: Address) -> bool {
+    user::<u32>(p.field(layout.p.status)) == PStatus::Syscall as u32
+        && user::<u32>(p.field(layout.p.syscalltick)) == user(m.field(layout.m.syscalltick))
+}
+
+#[inline(always)]
+pub fn p_id(layout: &GoLayout, p: Address) -> PId {
+    if p.is_null() { PId::NONE } else { PId(user(p.field(layout.p.id))) }
+}
+
+#[inline(always)]
+pub fn turn(layout: &GoLayout, goroutine: Address) -> Turn {
+    if goroutine.is_null() {
+        return Turn::NONE;
+    }
+    Turn::new(goroutine, user(goroutine.field(layout.g.tracking_seq)))
+}
+
+#[inline(always)]
+pub fn status(layout: &GoLayout, goroutine: Address) -> u32 {
+    user::<u32>(goroutine.field(layout.g.atomicstatus)) & !G_SCAN
+}

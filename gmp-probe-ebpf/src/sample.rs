@@ -1,0 +1,147 @@
+//! A look at the scheduler: its shared counters, one P of interest, and a few others in turn.
+
+use crate::{
+    context::{Context, send},
+    maps,
+    memory::user,
+    poller,
+    runtime::{self, G_RUNNABLE},
+    stack, timers,
+};
+use gmp_probe_common::{
+    ids::{Address, PId},
+    kinds::{PStatus, RecordKind},
+    layout::{GoLayout, Offset, P_HEAD_BYTES},
+    records::{Header, MAX_PROCS_PER_SAMPLE, Proc, Sched, Turn},
+};
+
+/// While a P is idle, work seldom waits, so fewer Ps are read.
+const PROCS_WHILE_IDLE: usize = 3;
+const QUEUE_SLOTS: u32 = 256;
+
+#[repr(C)]
+pub struct SampleRecord {
+    header: Header,
+    pub sched: Sched,
+    procs: [Proc; MAX_PROCS_PER_SAMPLE],
+}
+
+/// Sends a sample that starts with the P at `focus`, unless that is null.
+#[inline(never)]
+pub fn take(context: &mut Context, focus: Address) {
+    if !read_sched(context) {
+        return;
+    }
+    poller::find_unpolled(context);
+    let [all, gomaxprocs] = user::<[u64; 2]>(context.layout().allp);
+    context.scratch.sample.sched.gomaxprocs = gomaxprocs as u16;
+    context.scratch.count.set(0);
+    for index in 0..MAX_PROCS_PER_SAMPLE {
+        let p = if index == 0 {
+            focus
+        } else if index as u64 > gomaxprocs || (index >= PROCS_WHILE_IDLE && !crowded(context)) {
+            break;
+        } else {
+            context.state.next_proc = context.state.next_proc.wrapping_add(1);
+            let next = u64::from(context.state.next_proc).checked_rem(gomaxprocs).unwrap_or(0);
+            user(Address(all).plus(next * 8))
+        };
+        if !p.is_null() && (index == 0 || p != focus) {
+            read_proc(context, p);
+        }
+    }
+    context.scratch.sample.header = context.header(RecordKind::Sample);
+    let procs = context.scratch.count.get().min(MAX_PROCS_PER_SAMPLE);
+    let bytes = core::mem::offset_of!(SampleRecord, procs) + procs * size_of::<Proc>();
+    send(context.state, &raw const context.scratch.sample.header, bytes);
+    if crowded(context) {
+        describe_waiters(context);
+    }
+}
+
+/// Whether new work would find no P.
+#[inline(always)]
+pub fn crowded(context: &Context) -> bool {
+    let sched = &context.scratch.sample.sched;
+    sched.idle_procs == 0 || sched.world_stopping
+}
+
+#[inline(never)]
+fn read_sched(context: &mut Context) -> bool {
+    let layout = context.layout();
+    let (at, block) = (&layout.sched, &mut context.scratch.block);
+    if !block.fill(at.address, context.config.sched_bytes) {
+        return false;
+    }
+    let sched = &mut context.scratch.sample.sched;
+    sched.global_len = block.get(at.runq_len);
+    sched.idle_procs = block.get::<u32>(at.npidle) as u16;
+    sched.spinning = block.get::<u32>(at.nmspinning) as u16;
+    sched.world_stopping = block.flag(at.gcwaiting);
+    sched.polling = block.get::<u64>(at.lastpoll) == 0;
+    sched.sysmon_asleep = block.flag(at.sysmonwait);
+    sched.global_head = runtime::turn(layout, block.get(at.runq_head));
+    if !still_waits(layout, context.state.followed) {
+        context.state.followed = runtime::turn(layout, block.get(at.runq_tail));
+    }
+    sched.followed = context.state.followed;
+    true
+}
+
+#[inline(always)]
+fn still_waits(layout: &GoLayout, turn: Turn) -> bool {
+    turn != Turn::NONE
+        && runtime::turn(layout, turn.goroutine()) == turn
+        && runtime::status(layout, turn.goroutine()) == G_RUNNABLE
+}
+
+#[inline(never)]
+fn read_proc(context: &mut Context, p: Address) {
+    let (layout, crowded) = (context.layout(), crowded(context));
+    let scratch = &mut *context.scratch;
+    let count = scratch.count.get();
+    let Some(proc) = scratch.sample.procs.get_mut(count) else { return };
+    let block = &mut scratch.block;
+    if !block.fill(p, P_HEAD_BYTES as u32) {
+        return;
+    }
+    scratch.count.set(count + 1);
+    proc.id = PId(block.get(layout.p.id));
+    // SAFETY: the variants are numbered from zero without gaps, and `Dead` is the last.
+    proc.status = unsafe {
+        core::mem::transmute::<u8, PStatus>(
+            block.get::<u8>(layout.p.status).min(PStatus::Dead as u8),
+        )
+    };
+    proc.m = block.get(layout.p.m);
+    proc.schedtick = block.get(layout.p.schedtick);
+    proc.syscalltick = block.get(layout.p.syscalltick);
+    [proc.queue_head, proc.queue_tail] = user(p.field(layout.p.runqhead));
+    proc.oldest = Address::NULL;
+    if proc.queue_head != proc.queue_tail {
+        let slot = Offset((proc.queue_head % QUEUE_SLOTS * 8) as u16);
+        proc.oldest = user(p.field(layout.p.runq).field(slot));
+    }
+    proc.runnext = runtime::turn(layout, user(p.field(layout.p.runnext)));
+    timers::find_earliest(context.config, p, context.now, crowded, proc);
+}
+
+/// Sends the stacks of the goroutines that are likeliest to be waiting, unless they were just sent.
+#[inline(never)]
+fn describe_waiters(context: &mut Context) {
+    for index in 0..4 {
+        let SampleRecord { sched, procs: [first, ..], .. } = &context.scratch.sample;
+        let goroutine = match index {
+            0 if first.oldest.is_null() => first.runnext.goroutine(),
+            0 => first.oldest,
+            1 => first.timer_goroutine,
+            2 => sched.global_head.goroutine(),
+            _ => sched.unpolled.goroutine(),
+        };
+        let Some(described) = maps::element(&mut context.state.described, index) else { return };
+        if !goroutine.is_null() && *described != goroutine {
+            *described = goroutine;
+            stack::send_parked(context, goroutine, goroutine);
+        }
+    }
+}

@@ -1,0 +1,184 @@
+//! A thread is woken or created: by whom, why, and with which P.
+
+use crate::{
+    arch::{EPOLL_PWAIT, FUTEX},
+    context::Context,
+    memory::user,
+    meter::Hit,
+    runtime, sample,
+    stack::{self, Link},
+    task::Task,
+};
+use gmp_probe_common::{
+    ids::{Address, PId, Tid},
+    kinds::{RecordKind, Role, SleepReason, WakeCause},
+    layout::RuntimeCode,
+    records::Wake,
+    time::Nanos,
+};
+
+const FUTEX_COMMAND: u64 = 0x7f;
+const FUTEX_WAKE: u64 = 1;
+/// From the futex call to the caller of `wakep`, and from `clone` to the same.
+const WAKE_FRAMES: usize = 7;
+const CLONE_FRAMES: usize = 12;
+
+#[inline(always)]
+pub fn is_futex_wake(task: Task) -> bool {
+    let registers = task.registers();
+    registers.syscall() == FUTEX && registers.argument::<1>() & FUTEX_COMMAND == FUTEX_WAKE
+}
+
+#[inline(always)]
+pub fn sleeper(hit: &Hit, task: Task) {
+    let Some(woken) = Context::of(hit, task) else { return };
+    let absence = &mut woken.thread.absence;
+    (absence.runnable_at, absence.waker, absence.p) = (hit.now, Tid::NONE, PId::NONE);
+    // In an interrupt the current task is a bystander with stale registers, hence all these tests.
+    let current = Task::current();
+    let futex = Address(task.registers().argument::<0>());
+    let by_own_futex = current.kernel_tgid() == task.kernel_tgid()
+        && is_futex_wake(current)
+        && current.registers().argument::<0>() == futex.0;
+    if !(by_own_futex && woken.layout_holds()) {
+        woken.thread.absence.cause = outside_cause(&woken);
+        return;
+    }
+    let Some(mut waker) = Context::of(hit, current) else { return };
+    let layout = waker.layout();
+    let mut p = Address::NULL;
+    let cause = if layout.code.futex.contains(current.registers().pc()) {
+        cause_on_stack::<WAKE_FRAMES>(&layout.code, current.registers().fp(), WakeCause::Runtime)
+    } else {
+        WakeCause::CallReturn
+    };
+    woken.thread.absence.cause = cause;
+    if !matches!(cause, WakeCause::Runtime | WakeCause::CallReturn) {
+        let m = Address(futex.0.wrapping_sub(layout.m.park.0.into()));
+        if user::<u64>(m.field(layout.m.procid)) == u64::from(woken.thread.inner_tid) {
+            p = user(m.field(layout.m.nextp));
+        }
+    }
+    woken.thread.absence.p = runtime::p_id(layout, p);
+    woken.thread.absence.waker = waker.thread.tid;
+    let wake =
+        Wake { woken: woken.thread.tid, p: woken.thread.absence.p, cause, new_thread: false };
+    announce(&mut waker, &wake, p);
+}
+
+/// Sends the wake, with a sample or the waker's stack where the limits allow.
+#[inline(never)]
+fn announce(waker: &mut Context, wake: &Wake, p: Address) {
+    let (now, sampling) = (waker.now, &waker.config.sampling);
+    // These end a stall, so this is the last chance to see who waited.
+    let ends_a_hold =
+        waker.thread.identity.role == Role::Sysmon || wake.cause == WakeCause::WorldRestart;
+    if ends_a_hold && waker.state.suspect_samples.allows(now, sampling.suspect_gap) {
+        sample::take(waker, p);
+    } else if wake.cause == WakeCause::Ready
+        && waker.state.ordinary_stacks.allows(now, sampling.ordinary_gap)
+    {
+        runtime::read_own(waker);
+        stack::send_own(waker);
+    } else if sampling.sum_below != Nanos::ZERO {
+        return;
+    }
+    waker.emit(RecordKind::Wake, *wake);
+}
+
+#[inline(always)]
+fn outside_cause(woken: &Context) -> WakeCause {
+    let (absence, registers) = (&woken.thread.absence, woken.task.registers());
+    if woken.task.has_signal() {
+        return WakeCause::Signal;
+    }
+    if !woken.thread.off_cpu {
+        return WakeCause::Unknown;
+    }
+    match absence.reason {
+        SleepReason::Netpoll if registers.syscall() == EPOLL_PWAIT => {
+            // A negative timeout, which means none, reads as weeks.
+            let timeout = Nanos(u64::from(registers.argument::<3>() as u32) * 1_000_000);
+            if woken.now - absence.left_at + TIMER_HEAD_START >= timeout {
+                WakeCause::Timer
+            } else {
+                WakeCause::Poller
+            }
+        }
+        SleepReason::Sysmon
+        | SleepReason::StealBackoff
+        | SleepReason::StopTheWorld
+        | SleepReason::Runtime => WakeCause::Timer,
+        SleepReason::Syscall
+        | SleepReason::Cgo
+        | SleepReason::RawSyscall
+        | SleepReason::PageFault => WakeCause::CallReturn,
+        SleepReason::Stopped => WakeCause::Signal,
+        _ => WakeCause::Unknown,
+    }
+}
+
+/// The kernel starts a timeout a little before it switches the thread out.
+const TIMER_HEAD_START: Nanos = Nanos::from_micros(50);
+
+#[inline(always)]
+fn cause_on_stack<const FRAMES: usize>(
+    code: &RuntimeCode,
+    mut fp: Address,
+    otherwise: WakeCause,
+) -> WakeCause {
+    for _ in 0..FRAMES {
+        let link: Link = user(fp);
+        let pc = link.return_address;
+        if code.wakep.contains(pc) {
+            return why_wakep(code, user::<Link>(link.caller).return_address);
+        } else if code.handoffp.contains(pc) {
+            return WakeCause::Handoff;
+        } else if code.startlockedm.contains(pc) {
+            return WakeCause::LockedGoroutine;
+        } else if code.injectglist.contains(pc) {
+            return WakeCause::Poller;
+        } else if code.start_the_world.contains(pc) {
+            return WakeCause::WorldRestart;
+        }
+        fp = link.caller;
+    }
+    otherwise
+}
+
+#[inline(always)]
+fn why_wakep(code: &RuntimeCode, caller: Address) -> WakeCause {
+    if code.resetspinning.contains(caller) {
+        WakeCause::WorkSearch
+    } else if code.wake_net_poller.contains(caller) {
+        WakeCause::Timer
+    } else if code.gosched.contains(caller) {
+        WakeCause::Yield
+    } else if code.injectglist.contains(caller) {
+        WakeCause::Poller
+    } else if code.start_the_world.contains(caller) {
+        WakeCause::WorldRestart
+    } else {
+        WakeCause::Ready
+    }
+}
+
+#[inline(always)]
+pub fn new_thread(hit: &Hit, task: Task) {
+    let Some(created) = Context::of(hit, task) else { return };
+    let absence = &mut created.thread.absence;
+    (absence.runnable_at, absence.new_thread) = (hit.now, true);
+    let current = Task::current();
+    let Some(mut creator) = Context::of(hit, current) else { return };
+    if creator.layout_holds() {
+        let (code, fp) = (&creator.layout().code, current.registers().fp());
+        // `pthread_create` breaks the chain of frames, but sysmon starts threads to hand off Ps.
+        let by_sysmon = creator.thread.identity.role == Role::Sysmon;
+        let otherwise = if by_sysmon { WakeCause::Handoff } else { WakeCause::Unknown };
+        absence.cause = cause_on_stack::<CLONE_FRAMES>(code, fp, otherwise);
+    }
+    absence.waker = creator.thread.tid;
+    let wake =
+        Wake { woken: created.thread.tid, p: PId::NONE, cause: absence.cause, new_thread: true };
+    creator.emit(RecordKind::Wake, wake);
+}
