@@ -1,5 +1,7 @@
 //! The project's chores, and the Go toolchains and programs that its tests need.
 
+pub mod accuracy;
+pub mod bench;
 pub mod bpf;
 pub mod cache;
 pub mod debian;

@@ -1,7 +1,7 @@
 use anyhow::Result;
 use clap::Parser;
 use std::process::ExitCode;
-use xtask::{bpf, host::announce, workspace};
+use xtask::{accuracy, bench, bpf, host::announce, workspace};
 
 /// The project's chores. Each gets the tools that it needs, and says so first.
 #[derive(Parser)]
@@ -13,6 +13,10 @@ enum Task {
         #[arg(long)]
         bpf_only: bool,
     },
+    /// Diagnose programs whose truth is known, and print how often the diagnosis is right
+    Accuracy(accuracy::Options),
+    /// Measure what gmp-probe costs, beside other tracers
+    Bench(bench::Options),
 }
 
 fn main() -> ExitCode {
@@ -24,6 +28,8 @@ fn main() -> ExitCode {
 
 fn run(task: Task) -> Result<ExitCode> {
     match task {
+        Task::Accuracy(options) => accuracy::run(&options)?,
+        Task::Bench(options) => bench::run(&options)?,
         Task::Build { bpf_only } => {
             bpf::refresh()?;
             if !bpf_only {

@@ -1,6 +1,6 @@
 //! A running program from `fixtures/`.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
@@ -8,6 +8,12 @@ use anyhow::{Context, Result};
 use serde_json::Value;
 
 use super::Process;
+use crate::go::Version;
+
+/// Builds a program from `fixtures/incidents` as it would be deployed.
+pub fn stripped_incident(name: &str, go: Version) -> Result<PathBuf> {
+    crate::fixture::Fixture::incident(name).stripped().build(go)
+}
 
 pub struct Fixture {
     pub process: Process,
@@ -41,7 +47,8 @@ impl Fixture {
 
     /// Waits for the next line of figures that the program measured itself.
     pub fn figures(&mut self) -> Result<Value> {
-        serde_json::from_str(&self.process.await_stdout("{")?).context("a fixture's figures are JSON")
+        serde_json::from_str(&self.process.await_stdout("{")?)
+            .context("a fixture's figures are JSON")
     }
 
     /// Waits for the final figures and for a clean exit.

@@ -1,13 +1,29 @@
 //! A running gmp-probe.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use serde_json::Value;
 
 use super::{Fixture, Outcome, Process, Signal};
+use crate::{host, workspace};
+
+/// The gmp-probe that a task measures.
+#[derive(clap::Args)]
+pub struct Product {
+    /// Measure this binary instead of a new release build
+    #[arg(long, value_name = "PATH")]
+    gmp_probe: Option<PathBuf>,
+}
+
+impl Product {
+    pub fn binary(&self) -> Result<PathBuf> {
+        ensure!(host::is_root(), "this task traces programs and limits their CPU: run it as root");
+        self.gmp_probe.clone().map_or_else(workspace::build_release, Ok)
+    }
+}
 
 pub struct Probe {
     pub process: Process,

@@ -44,7 +44,8 @@ impl Process {
             .stderr(Stdio::piped())
             .spawn()
             .with_context(|| format!("cannot start {name}"))?;
-        let (stdout, stderr) = (Stream::drain(child.stdout.take()), Stream::drain(child.stderr.take()));
+        let (stdout, stderr) =
+            (Stream::drain(child.stdout.take()), Stream::drain(child.stderr.take()));
         Ok(Self { name, child, stdout, stderr })
     }
 
@@ -64,7 +65,9 @@ impl Process {
 
     pub fn send_line(&mut self, line: &str) -> Result<()> {
         let stdin = self.child.stdin.as_mut().context("stdin is piped")?;
-        stdin.write_all(format!("{line}\n").as_bytes()).with_context(|| format!("{} has ended", self.name))
+        stdin
+            .write_all(format!("{line}\n").as_bytes())
+            .with_context(|| format!("{} has ended", self.name))
     }
 
     /// The next line of stdout that starts with `prefix`.
@@ -119,8 +122,9 @@ impl Outcome {
 
     /// All of stdout as one JSON document.
     pub fn json(&self) -> Result<Value> {
-        serde_json::from_str(&self.stdout)
-            .with_context(|| format!("stdout is not JSON ({}); stderr:\n{}", self.status, self.stderr))
+        serde_json::from_str(&self.stdout).with_context(|| {
+            format!("stdout is not JSON ({}); stderr:\n{}", self.status, self.stderr)
+        })
     }
 }
 
@@ -136,7 +140,9 @@ impl Stream {
         if let Some(pipe) = pipe {
             thread::spawn(move || {
                 let mut lines = BufReader::new(pipe).split(b'\n').map_while(Result::ok);
-                lines.try_for_each(|line| sender.send(String::from_utf8_lossy(&line).into_owned() + "\n"))
+                lines.try_for_each(|line| {
+                    sender.send(String::from_utf8_lossy(&line).into_owned() + "\n")
+                })
             });
         }
         Self { lines, seen: String::new() }
@@ -145,7 +151,8 @@ impl Stream {
     fn next_starting_with(&mut self, prefix: &str) -> Option<String> {
         let deadline = Instant::now() + PATIENCE;
         loop {
-            let line = self.lines.recv_timeout(deadline.checked_duration_since(Instant::now())?).ok()?;
+            let line =
+                self.lines.recv_timeout(deadline.checked_duration_since(Instant::now())?).ok()?;
             self.seen += &line;
             if line.starts_with(prefix) {
                 return Some(line);

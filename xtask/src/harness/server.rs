@@ -12,6 +12,7 @@ use tempfile::TempDir;
 
 use super::Process;
 use super::process::PATIENCE;
+use crate::debian;
 
 pub struct Server {
     pub process: Process,
@@ -23,6 +24,7 @@ pub struct Server {
 
 impl Server {
     pub fn caddy() -> Result<Self> {
+        debian::provide("caddy", &["caddy"])?;
         let (state, address) = (TempDir::new()?, free_address()?);
         let config = state.path().join("Caddyfile");
         let site = format!("http://{address} {{\nbind {}\nrespond hello\n}}", address.ip());
@@ -35,8 +37,11 @@ impl Server {
 
     /// A Prometheus that scrapes only itself.
     pub fn prometheus() -> Result<Self> {
+        debian::provide("prometheus", &["prometheus"])?;
         let (state, address) = (TempDir::new()?, free_address()?);
-        let job = format!("{{job_name: self, scrape_interval: 1s, static_configs: [{{targets: ['{address}']}}]}}");
+        let job = format!(
+            "{{job_name: self, scrape_interval: 1s, static_configs: [{{targets: ['{address}']}}]}}"
+        );
         std::fs::write(state.path().join("prometheus.yml"), format!("scrape_configs: [{job}]\n"))?;
         let mut command = Command::new("prometheus");
         command.current_dir(state.path()).arg(format!("--web.listen-address={address}"));
@@ -44,7 +49,12 @@ impl Server {
         Self::start(&mut command, state, address, "/api/v1/query?query=up")
     }
 
-    fn start(command: &mut Command, state: TempDir, address: SocketAddr, path: &'static str) -> Result<Self> {
+    fn start(
+        command: &mut Command,
+        state: TempDir,
+        address: SocketAddr,
+        path: &'static str,
+    ) -> Result<Self> {
         let mut process = Process::spawn(command)?;
         let deadline = Instant::now() + PATIENCE;
         while let Err(error) = get(address, path) {
@@ -118,11 +128,14 @@ impl Wrk {
             local failed = e.connect + e.read + e.write + e.status + e.timeout
             print(string.format("[%d, %d, %d, %d]", s.requests, failed, s.duration, latency:percentile(99)))
         end"#;
+        debian::provide("wrk", &["wrk"])?;
         let dir = TempDir::new()?;
         let script = dir.path().join("summary.lua");
         std::fs::write(&script, SUMMARY)?;
         let mut command = Command::new("wrk");
-        command.args(["-t1", &format!("-c{connections}"), &format!("-d{seconds}"), url, "-s"]).arg(script);
+        command
+            .args(["-t1", &format!("-c{connections}"), &format!("-d{seconds}"), url, "-s"])
+            .arg(script);
         Ok(Self { process: Process::spawn(&mut command)?, _script: dir })
     }
 

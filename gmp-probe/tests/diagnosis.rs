@@ -1,0 +1,25 @@
+//! One test for each case of the accuracy table and each setup that it runs in.
+
+use std::{path::Path, process::ExitCode};
+
+use libtest_mimic::{Arguments, Trial};
+use xtask::accuracy::{CORE, Case, Setup, VARIATIONS};
+use xtask::harness::exclusive;
+
+fn main() -> ExitCode {
+    let core = CORE.iter().flat_map(|case| Setup::ALL.map(|setup| trial(case, setup)));
+    let variations =
+        VARIATIONS.iter().zip(Setup::rotation()).map(|(case, setup)| trial(case, setup));
+    libtest_mimic::run(&Arguments::from_args(), core.chain(variations).collect()).exit_code()
+}
+
+fn trial(case: &'static Case, setup: Setup) -> Trial {
+    let examine = move || {
+        let _alone = exclusive()?;
+        let observations = case.observe(Path::new(env!("CARGO_BIN_EXE_gmp-probe")), &[setup])?;
+        case.judge(&observations[0])
+    };
+    Trial::test(format!("{} ({setup})", case.command), move || {
+        examine().map_err(|fault| format!("{fault:#}").into())
+    })
+}

@@ -1,0 +1,73 @@
+//! `cargo xtask bench`: what gmp-probe costs, beside other tracers. Run it on a quiet machine.
+
+mod bystander;
+mod footprint;
+mod overhead;
+mod paired;
+mod rates;
+mod tracer;
+mod workload;
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+
+use crate::harness::Product;
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// What to measure
+    #[arg(default_values = ["overhead", "bystander", "lost", "ps", "footprint"])]
+    parts: Vec<Part>,
+    /// Windows for each side of a comparison, and repeats of a timing
+    #[arg(long, default_value_t = 6, value_parser = clap::value_parser!(u32).range(2..))]
+    rounds: u32,
+    /// Seconds in a window
+    #[arg(long, default_value_t = 1, value_parser = clap::value_parser!(u64).range(1..))]
+    window: u64,
+    /// The workloads of `overhead` [default: all]
+    #[arg(long, value_delimiter = ',')]
+    workloads: Vec<workload::Name>,
+    /// The other tracers of `overhead`
+    #[arg(long, value_delimiter = ',', num_args = 0.., default_values = ["runtime-trace", "offcputime", "perf-sched"])]
+    peers: Vec<tracer::Peer>,
+    /// Seconds of `soak`
+    #[arg(long, default_value_t = 600)]
+    soak: u64,
+    #[command(flatten)]
+    product: Product,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Part {
+    /// Throughput, p99 and accounted cost on each workload
+    Overhead,
+    /// The cost to a process that is not watched
+    Bystander,
+    /// Lost events at the highest switch rate
+    Lost,
+    /// The cost per event with 256 Ps against 2
+    Ps,
+    /// Start-up, exit and peak memory, with a 250 MB binary and with 10,000 threads
+    Footprint,
+    /// Memory over a long run with thread churn
+    Soak,
+}
+
+/// What every part needs.
+struct Bench<'a> {
+    options: &'a Options,
+    gmp_probe: PathBuf,
+}
+
+pub fn run(options: &Options) -> Result<()> {
+    let bench = Bench { options, gmp_probe: options.product.binary()? };
+    options.parts.iter().try_for_each(|part| match part {
+        Part::Overhead => overhead::run(&bench),
+        Part::Bystander => bystander::run(&bench),
+        Part::Lost => rates::lost_events(&bench),
+        Part::Ps => rates::cost_by_ps(&bench),
+        Part::Footprint => footprint::run(&bench),
+        Part::Soak => footprint::soak(&bench),
+    })
+}
