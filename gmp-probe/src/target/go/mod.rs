@@ -1,0 +1,112 @@
+//! Reads a Go binary, stripped or not.
+//!
+//! The bytes are untrusted. Nothing here does I/O, and no input makes it panic, loop for long or
+//! allocate much. It reads only what is asked for, so the binary's size does not matter.
+
+#![forbid(unsafe_code)]
+
+mod c_symbols;
+mod code;
+mod elf;
+mod error;
+mod function;
+mod globals;
+mod histogram;
+mod layout;
+mod module_data;
+mod origin;
+mod pclntab;
+mod probe_site;
+mod source;
+mod types;
+mod version;
+
+pub use c_symbols::CSymbols;
+pub use code::GSlot;
+pub use elf::{Architecture, Elf};
+pub use error::BinaryError;
+pub use function::{FuncId, Function, Location};
+pub use globals::{AllGs, Globals};
+pub use histogram::{Bucket, TimeHistogram};
+pub use layout::{Fields, RuntimeStruct};
+pub use origin::OriginRules;
+pub use probe_site::{ProbeSite, ProbeSites};
+pub use source::Source;
+pub use version::GoVersion;
+
+use error::OrUnsupported;
+use gmp_probe_common::{ids::Address, layout::CodeRange};
+use module_data::ModuleData;
+use pclntab::Pclntab;
+
+/// An executable or shared library with Go code. Its addresses are those of its [`Elf`].
+pub struct GoBinary {
+    table: Pclntab,
+    version: GoVersion,
+}
+
+impl GoBinary {
+    pub fn parse(elf: Elf) -> Result<Self, BinaryError> {
+        let version = GoVersion::read(&elf).ok_or(BinaryError::NotGo)??;
+        let architecture = elf.architecture().ok_or_else(|| {
+            BinaryError::Unsupported("it was built for neither amd64 nor arm64".into())
+        })?;
+        let module =
+            ModuleData::find(&elf).or_missing(format_args!("the function table of {version}"))?;
+        Ok(Self { table: Pclntab::new(elf, module, architecture), version })
+    }
+
+    pub fn version(&self) -> &GoVersion {
+        &self.version
+    }
+
+    pub fn architecture(&self) -> Architecture {
+        self.table.architecture
+    }
+
+    pub fn elf(&self) -> &Elf {
+        &self.table.elf
+    }
+
+    /// All Go code.
+    pub fn text(&self) -> CodeRange {
+        self.table.module.text
+    }
+
+    pub fn function_at(&self, pc: Address) -> Option<Function<'_>> {
+        self.table.function_at(pc)
+    }
+
+    /// A function of package `runtime` or `time`, by its full name: the real body, never the ABI
+    /// wrapper. These come early in the table; asking for one that is absent reads far into it.
+    pub fn runtime_function(&self, name: &str) -> Option<Function<'_>> {
+        self.table.function_named(name)
+    }
+
+    pub fn g_slot(&self) -> Result<GSlot, BinaryError> {
+        let architecture = self.architecture();
+        let loader = self.required_function(architecture.g_loader())?;
+        architecture.g_slot(&loader, self.elf()).or_missing("the thread-local slot of g")
+    }
+
+    fn required_function(&self, name: &str) -> Result<Function<'_>, BinaryError> {
+        self.runtime_function(name).or_missing(format_args!("the function {name}"))
+    }
+
+    fn references_in(&self, function: &str) -> Result<Vec<Address>, BinaryError> {
+        Ok(self.architecture().references(&self.required_function(function)?))
+    }
+}
+
+/// Go's unsigned LEB128, of at most 32 bits.
+fn varint(bytes: &mut impl Iterator<Item = u8>) -> Option<u32> {
+    let mut value = 0;
+    for shift in [0, 7, 14, 21, 28] {
+        let byte = bytes.next()?;
+        value |= u32::from(byte & 0x7f) << shift;
+        if byte & 0x80 == 0 {
+            return Some(value);
+        }
+    }
+    None
+}

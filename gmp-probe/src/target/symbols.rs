@@ -1,0 +1,127 @@
+//! Turns addresses into frames.
+
+use super::{
+    GoModule, Target,
+    go::{Function, Location, OriginRules},
+    symbols_c::CCode,
+};
+use crate::{
+    frame::{Frame, Origin},
+    sanitise::sanitise,
+};
+use gmp_probe_common::ids::Address;
+use rustc_hash::FxHashMap;
+use std::sync::Arc;
+
+const MAX_CACHED_ADDRESSES: usize = 16_384;
+
+/// A stack as a frame-pointer walk gives it.
+#[derive(Clone, Copy, Debug)]
+pub struct RawStack<'a> {
+    /// An exact pc, then return addresses.
+    pub pcs: &'a [Address],
+    /// The word at SP on amd64, or LR on arm64. Null if it was not captured.
+    pub leaf_return: Address,
+}
+
+/// Go frames resolve even after the target has exited; a C library must first be met before that.
+pub struct Symboliser {
+    module: Arc<GoModule>,
+    origins: OriginRules,
+    c_code: CCode,
+    go_frames: FxHashMap<Address, Vec<Frame>>,
+}
+
+impl Symboliser {
+    pub(super) fn new(target: &Target) -> Self {
+        Self {
+            module: target.module.clone(),
+            origins: target.binary().origin_rules(),
+            c_code: CCode::new(target.process.clone(), target.module.clone()),
+            go_frames: FxHashMap::default(),
+        }
+    }
+
+    /// Innermost first, with inlined calls expanded. Addresses outside any code are dropped.
+    pub fn frames(&mut self, stack: &RawStack) -> Vec<Frame> {
+        let Some((&leaf, callers)) = stack.pcs.split_first() else { return Vec::new() };
+        let skipped = self.walk_skipped_caller(leaf, stack).then_some(stack.leaf_return);
+        let mut frames = self.frames_at(leaf);
+        for return_address in skipped.into_iter().chain(callers.iter().copied()) {
+            let pc = match frames.last().map(|callee| callee.function.as_str()) {
+                // Frame pointers past mcall belong to a goroutine that has left the thread.
+                Some("runtime.mcall" | "runtime.goexit") => break,
+                // A signal handler faked these calls, at an instruction that has yet to run.
+                Some("runtime.asyncPreempt" | "runtime.sigpanic") => return_address,
+                _ => Address(return_address.0.wrapping_sub(1)),
+            };
+            frames.extend(self.frames_at(pc));
+        }
+        mark_cgo_closures(&mut frames);
+        frames
+    }
+
+    /// The frames of one instruction, innermost first. For a return address, pass the byte before.
+    pub fn frames_at(&mut self, pc: Address) -> Vec<Frame> {
+        if !self.module.binary.text().contains(pc) {
+            return self.c_code.frame(pc).into_iter().collect();
+        }
+        if self.go_frames.len() >= MAX_CACHED_ADDRESSES {
+            self.go_frames.clear();
+        }
+        let resolve = || {
+            let locations = self.module.binary.function_at(pc).map(|it| it.locations(pc));
+            locations.iter().flatten().map(|it| go_frame(it, &self.origins)).collect()
+        };
+        self.go_frames.entry(pc).or_insert_with(resolve).clone()
+    }
+
+    /// The function that starts at `entry`, such as a goroutine's `startpc`. For the wrapper that
+    /// the compiler puts around `go f(x)`, that is `f`.
+    pub fn function(&mut self, entry: Address) -> Option<Frame> {
+        let wrapped = self.module.binary.function_at(entry).and_then(|it| it.wrapped());
+        self.frames_at(wrapped.unwrap_or(entry)).pop()
+    }
+
+    /// A frame-pointer walk misses the caller of a leaf that has not set up a frame.
+    fn walk_skipped_caller(&mut self, leaf: Address, stack: &RawStack) -> bool {
+        let binary = &self.module.binary;
+        if stack.leaf_return.is_null() {
+            false
+        } else if binary.text().contains(leaf) {
+            let is_frameless = |it: Function| !it.writes_sp() && it.frame_bytes(leaf) == Some(0);
+            binary.function_at(leaf).is_some_and(is_frameless)
+        } else {
+            stack.pcs.get(1) != Some(&stack.leaf_return)
+                && self.c_code.may_return_to(leaf, stack.leaf_return)
+        }
+    }
+}
+
+fn go_frame(location: &Location, origins: &OriginRules) -> Frame {
+    Frame {
+        function: sanitise(&location.function),
+        file: sanitise(&location.file),
+        line: location.line,
+        origin: origins.origin(location),
+    }
+}
+
+/// cgo rewrites a call that passes pointers as `func() { check; _Cfunc_f(p) }()`, all on one line.
+fn mark_cgo_closures(frames: &mut [Frame]) {
+    for at in 2..frames.len() {
+        if let [stub, closure, caller] = &mut frames[at - 2..=at]
+            && ["._Cfunc_", "._C2func_"].iter().any(|prefix| stub.function.contains(prefix))
+            && is_closure(&closure.function)
+            && (&closure.file, closure.line) == (&caller.file, caller.line)
+        {
+            closure.origin = Origin::Generated;
+        }
+    }
+}
+
+/// `f.func1`, or `f.func1.2` inside another closure.
+fn is_closure(function: &str) -> bool {
+    let last_name = function.rsplit('.').next().unwrap_or_default();
+    last_name.trim_start_matches("func").parse::<u32>().is_ok()
+}

@@ -1,0 +1,120 @@
+//! Names addresses outside Go's text, from the symbol tables of the mapped files.
+
+use super::{
+    GoModule,
+    go::{CSymbols, Elf},
+    module::mapped_elf,
+    process::{Mapping, Process},
+};
+use crate::{
+    frame::{Frame, Origin},
+    sanitise::sanitise,
+};
+use gmp_probe_common::{ids::Address, layout::CodeRange};
+use std::{
+    cell::OnceCell,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+/// An unknown address may be a library loaded since, but is usually garbage from C code without
+/// frame pointers. So look again no more often than this.
+const REFRESH_INTERVAL: Duration = Duration::from_millis(500);
+/// Each holds a descriptor and its symbols. Further files are named by offset.
+const MAX_OPEN_FILES: usize = 64;
+
+struct Object {
+    mapping: Mapping,
+    file: OnceCell<Option<(Elf, CSymbols)>>,
+}
+
+pub(super) struct CCode {
+    process: Arc<Process>,
+    module: Arc<GoModule>,
+    /// The executable mappings, in order of address.
+    objects: Vec<Object>,
+    refreshed: Option<Instant>,
+}
+
+impl CCode {
+    pub fn new(process: Arc<Process>, module: Arc<GoModule>) -> Self {
+        let mut code = Self { process, module, objects: Vec::new(), refreshed: None };
+        code.read_mappings();
+        code
+    }
+
+    pub fn frame(&mut self, pc: Address) -> Option<Frame> {
+        self.notice(pc);
+        let object = self.object_at(pc)?;
+        let Mapping { start, offset, .. } = object.mapping;
+        let file = object.mapping.name();
+        let function = match self.function_at(pc) {
+            Some((_, name)) => sanitise(name),
+            None if file.is_empty() => pc.to_string(),
+            None => format!("{file}+{:#x}", offset.wrapping_add(pc.0 - start.0)),
+        };
+        Some(Frame { function, file, line: 0, origin: Origin::C })
+    }
+
+    /// Whether `word` follows a call, other than one that the function at `leaf` made itself.
+    pub fn may_return_to(&mut self, leaf: Address, word: Address) -> bool {
+        let preceding_code = || {
+            let (elf, _) = self.file(self.object_at(word)?)?;
+            elf.value(Address(word.0.checked_sub(8)?))
+        };
+        preceding_code().is_some_and(|code| self.module.binary.architecture().ends_in_call(&code))
+            && !self.function_at(leaf).is_some_and(|(code, _)| code.contains(word))
+    }
+
+    fn function_at(&self, pc: Address) -> Option<(CodeRange, String)> {
+        let (elf, symbols) = self.file(self.object_at(pc)?)?;
+        symbols.function_at(elf, pc)
+    }
+
+    fn object_at(&self, pc: Address) -> Option<&Object> {
+        let index = self.objects.partition_point(|object| object.mapping.end <= pc);
+        self.objects.get(index).filter(|object| object.mapping.contains(pc))
+    }
+
+    fn file<'a>(&'a self, object: &'a Object) -> Option<&'a (Elf, CSymbols)> {
+        let open = || {
+            let open_files =
+                self.objects.iter().filter(|it| matches!(it.file.get(), Some(Some(_))));
+            let file = if object.mapping == self.module.mapping {
+                self.module.file.try_clone().ok()?
+            } else if object.mapping.inode != 0 && open_files.count() < MAX_OPEN_FILES {
+                self.process.open_mapping(&object.mapping).ok()?
+            } else {
+                return None;
+            };
+            let elf = mapped_elf(file, &object.mapping).ok()?;
+            let symbols = CSymbols::read(&elf, self.module.binary.text());
+            Some((elf, symbols))
+        };
+        object.file.get_or_init(open).as_ref()
+    }
+
+    fn notice(&mut self, pc: Address) {
+        let is_due = self.refreshed.is_none_or(|last| last.elapsed() >= REFRESH_INTERVAL);
+        if is_due && self.object_at(pc).is_none() {
+            self.read_mappings();
+            self.refreshed = Some(Instant::now());
+        }
+    }
+
+    /// Keeps what it has once the target has exited or run another program.
+    fn read_mappings(&mut self) {
+        let mut mappings = self.process.mappings().unwrap_or_default();
+        mappings.retain(|mapping| mapping.executable);
+        if !mappings.iter().any(|mapping| mapping.inode == self.module.mapping.inode) {
+            return;
+        }
+        let mut old = std::mem::take(&mut self.objects);
+        self.objects.extend(mappings.into_iter().map(|mapping| {
+            let known = old.binary_search_by_key(&mapping.start, |object| object.mapping.start);
+            let known = known.ok().filter(|&index| old[index].mapping == mapping);
+            let file = known.map(|index| std::mem::take(&mut old[index].file)).unwrap_or_default();
+            Object { mapping, file }
+        }));
+    }
+}
