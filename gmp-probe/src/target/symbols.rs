@@ -29,7 +29,7 @@ pub struct Symboliser {
     module: Arc<GoModule>,
     origins: OriginRules,
     c_code: CCode,
-    go_frames: FxHashMap<Address, Vec<Frame>>,
+    cache: FxHashMap<Address, Vec<Arc<Frame>>>,
 }
 
 impl Symboliser {
@@ -38,12 +38,12 @@ impl Symboliser {
             module: target.module.clone(),
             origins: target.binary().origin_rules(),
             c_code: CCode::new(target.process.clone(), target.module.clone()),
-            go_frames: FxHashMap::default(),
+            cache: FxHashMap::default(),
         }
     }
 
     /// Innermost first, with inlined calls expanded. Addresses outside any code are dropped.
-    pub fn frames(&mut self, stack: &RawStack) -> Vec<Frame> {
+    pub fn frames(&mut self, stack: &RawStack) -> Vec<Arc<Frame>> {
         let Some((&leaf, callers)) = stack.pcs.split_first() else { return Vec::new() };
         let skipped = self.walk_skipped_caller(leaf, stack).then_some(stack.leaf_return);
         let mut frames = self.frames_at(leaf);
@@ -62,23 +62,29 @@ impl Symboliser {
     }
 
     /// The frames of one instruction, innermost first. For a return address, pass the byte before.
-    pub fn frames_at(&mut self, pc: Address) -> Vec<Frame> {
-        if !self.module.binary.text().contains(pc) {
-            return self.c_code.frame(pc).into_iter().collect();
+    pub fn frames_at(&mut self, pc: Address) -> Vec<Arc<Frame>> {
+        if let Some(frames) = self.cache.get(&pc) {
+            return frames.clone();
         }
-        if self.go_frames.len() >= MAX_CACHED_ADDRESSES {
-            self.go_frames.clear();
-        }
-        let resolve = || {
+        let frames: Vec<_> = if self.module.binary.text().contains(pc) {
             let locations = self.module.binary.function_at(pc).map(|it| it.locations(pc));
-            locations.iter().flatten().map(|it| go_frame(it, &self.origins)).collect()
+            locations.iter().flatten().map(|it| Arc::new(go_frame(it, &self.origins))).collect()
+        } else {
+            self.c_code.frame(pc).map(Arc::new).into_iter().collect()
         };
-        self.go_frames.entry(pc).or_insert_with(resolve).clone()
+        if self.cache.len() >= MAX_CACHED_ADDRESSES {
+            self.cache.clear();
+        }
+        // An address in no code now may be in a library later.
+        if !frames.is_empty() {
+            self.cache.insert(pc, frames.clone());
+        }
+        frames
     }
 
     /// The function that starts at `entry`, such as a goroutine's `startpc`. For the wrapper that
     /// the compiler puts around `go f(x)`, that is `f`.
-    pub fn function(&mut self, entry: Address) -> Option<Frame> {
+    pub fn function(&mut self, entry: Address) -> Option<Arc<Frame>> {
         let wrapped = self.module.binary.function_at(entry).and_then(|it| it.wrapped());
         self.frames_at(wrapped.unwrap_or(entry)).pop()
     }
@@ -108,14 +114,14 @@ fn go_frame(location: &Location, origins: &OriginRules) -> Frame {
 }
 
 /// cgo rewrites a call that passes pointers as `func() { check; _Cfunc_f(p) }()`, all on one line.
-fn mark_cgo_closures(frames: &mut [Frame]) {
+fn mark_cgo_closures(frames: &mut [Arc<Frame>]) {
     for at in 2..frames.len() {
         if let [stub, closure, caller] = &mut frames[at - 2..=at]
             && ["._Cfunc_", "._C2func_"].iter().any(|prefix| stub.function.contains(prefix))
             && is_closure(&closure.function)
             && (&closure.file, closure.line) == (&caller.file, caller.line)
         {
-            closure.origin = Origin::Generated;
+            Arc::make_mut(closure).origin = Origin::Generated;
         }
     }
 }

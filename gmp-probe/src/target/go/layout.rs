@@ -2,8 +2,8 @@
 
 use super::{BinaryError, Globals, GoBinary, error::OrUnsupported, types::Type};
 use gmp_probe_common::layout::{
-    BLOCK_BYTES, CodeRange, GLayout, GoLayout, MLayout, Offset, PLayout, PollLayout, RuntimeCode,
-    TimerLayout,
+    BLOCK_BYTES, CodeRange, GLayout, GoLayout, MLayout, Offset, P_HEAD_BYTES, PLayout, PollLayout,
+    RuntimeCode, TimerLayout,
 };
 
 /// The runtime's structs that can be asked for their fields.
@@ -34,10 +34,14 @@ impl Fields<'_> {
         self.descriptor.size().or_missing(format_args!("the size of runtime.{}", self.name))
     }
 
-    /// The offset of a field that BPF reads as part of the struct's first block.
     fn near(&self, path: &str) -> Result<Offset, BinaryError> {
+        self.within(path, BLOCK_BYTES)
+    }
+
+    /// The offset of a field that BPF reads as part of the struct's first `bytes`.
+    fn within(&self, path: &str, bytes: usize) -> Result<Offset, BinaryError> {
         let offset = self.offset(path)?;
-        if usize::from(offset.0) + 8 > BLOCK_BYTES {
+        if usize::from(offset.0) + 8 > bytes {
             let reason = format!("{path} lies too deep in runtime.{}", self.name);
             return Err(BinaryError::Unsupported(reason));
         }
@@ -119,6 +123,11 @@ impl GoBinary {
         // The linker drops these from a program that never sleeps or sets a timer.
         let optional = |name| required(name).unwrap_or(CodeRange::default());
         Ok(RuntimeCode {
+            find_runnable: required(self.since(
+                19,
+                "runtime.findrunnable",
+                "runtime.findRunnable",
+            ))?,
             stoplockedm: required("runtime.stoplockedm")?,
             gcstopm: required("runtime.gcstopm")?,
             exitsyscall_no_p: required(self.since(
@@ -175,11 +184,11 @@ impl GoBinary {
     fn p_layout(&self) -> Result<PLayout, BinaryError> {
         let p = self.fields(RuntimeStruct::P)?;
         Ok(PLayout {
-            id: p.offset("id")?,
-            status: p.offset("status")?,
-            schedtick: p.offset("schedtick")?,
-            syscalltick: p.offset("syscalltick")?,
-            m: p.offset("m")?,
+            id: p.within("id", P_HEAD_BYTES)?,
+            status: p.within("status", P_HEAD_BYTES)?,
+            schedtick: p.within("schedtick", P_HEAD_BYTES)?,
+            syscalltick: p.within("syscalltick", P_HEAD_BYTES)?,
+            m: p.within("m", P_HEAD_BYTES)?,
             runqhead: p.paired("runqhead", "runqtail", 4)?,
             runq: p.offset("runq")?,
             runnext: p.offset("runnext")?,
