@@ -94,10 +94,7 @@ fn remapping_flags(sh: &Shell) -> Result<Vec<String>> {
 
 fn linker() -> Result<PathBuf> {
     let home = cache::tool(&format!("bpf-linker-{LINKER_VERSION}"), |dir| {
-        let sh = Shell::new()?;
-        // LLVM does the work, and comes with rustc: an optimised build would only take longer.
-        let install = cmd!(sh, "cargo install bpf-linker@{LINKER_VERSION} --locked --debug");
-        Ok(install.arg("--root").arg(dir).env("CARGO_PROFILE_DEV_DEBUG", "false").run()?)
+        cache::install_from_crates_io("bpf-linker", LINKER_VERSION, dir)
     })?;
     Ok(home.join("bin/bpf-linker"))
 }

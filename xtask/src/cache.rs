@@ -10,14 +10,18 @@ use std::{
 };
 use xshell::{Shell, cmd};
 
-/// Where tools are kept: `$XDG_CACHE_HOME/gmp-probe`, or `~/.cache/gmp-probe`.
+/// Where tools are kept.
 pub fn dir() -> Result<PathBuf> {
+    Ok(base()?.join("gmp-probe"))
+}
+
+/// `$XDG_CACHE_HOME`, or `~/.cache`.
+pub fn base() -> Result<PathBuf> {
     let configured = env::var_os("XDG_CACHE_HOME").map(PathBuf::from);
-    let base = configured
+    configured
         .filter(|path| path.is_absolute())
         .or_else(|| Some(env::home_dir()?.join(".cache")))
-        .context("there is no home directory to keep tools in: set XDG_CACHE_HOME")?;
-    Ok(base.join("gmp-probe"))
+        .context("there is no home directory to keep tools in: set XDG_CACHE_HOME")
 }
 
 /// The directory of the tool `name`, which `install` fills the first time.
@@ -57,11 +61,20 @@ pub fn lock(path: &Path) -> Result<File> {
 }
 
 /// Unpacks one conda-forge package, without its dependencies, into `prefix`.
-pub fn install_from_conda_forge(package: &str, prefix: &Path) -> Result<()> {
+pub fn install_from_conda_forge(package: &str, version: &str, prefix: &Path) -> Result<()> {
     let sh = Shell::new()?;
     let options = ["--yes", "--quiet", "--no-deps", "--channel", "conda-forge"];
-    cmd!(sh, "micromamba create {options...} --prefix {prefix} {package}").ignore_stdout().run()?;
+    cmd!(sh, "micromamba create {options...} --prefix {prefix} {package}={version}")
+        .ignore_stdout()
+        .run()?;
     Ok(())
+}
+
+/// Compiles a program into `prefix/bin`. Unoptimised, because that would take longer than it saves.
+pub fn install_from_crates_io(package: &str, version: &str, prefix: &Path) -> Result<()> {
+    let sh = Shell::new()?;
+    let install = cmd!(sh, "cargo install {package}@{version} --locked --debug --root {prefix}");
+    Ok(install.env("CARGO_PROFILE_DEV_DEBUG", "false").run()?)
 }
 
 pub fn sha256(bytes: impl AsRef<[u8]>) -> String {

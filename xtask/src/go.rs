@@ -1,7 +1,7 @@
 //! Go toolchains, one for each supported minor version.
 
 use crate::{
-    cache,
+    cache, debian,
     host::{Arch, has},
 };
 use anyhow::{Context, Result, ensure};
@@ -13,7 +13,7 @@ use std::{
 };
 use xshell::{Cmd, Shell, cmd};
 
-/// A pinned release of Go 1.
+/// A release of Go 1.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Version {
     pub minor: u8,
@@ -78,6 +78,27 @@ impl Toolchain {
         Ok(Self { root: home.join("go"), version })
     }
 
+    /// Any supported toolchain: the one on PATH, or whichever is the easiest to get.
+    pub fn any() -> Result<Self> {
+        if !has("micromamba") && has("apt-get") {
+            debian::provide("go", &["golang-go"])?;
+        }
+        let usable = Self::on_path("local").filter(|go| go.version >= Version::OLDEST);
+        usable.map_or_else(|| Self::get(Version::NEWEST), Ok)
+    }
+
+    /// What the `go` on PATH becomes under a value of GOTOOLCHAIN. From 1.21, it fetches other
+    /// releases itself, through the user's module proxy.
+    fn on_path(gotoolchain: &str) -> Option<Self> {
+        let sh = Shell::new().ok()?;
+        let go_env = cmd!(sh, "go env GOVERSION GOROOT").env("GOTOOLCHAIN", gotoolchain);
+        let answer = go_env.env_remove("GOROOT").read().ok()?;
+        let (release, root) = answer.split_once('\n')?;
+        let (minor, patch) = release.strip_prefix("go1.")?.split_once('.')?;
+        let version = Version { minor: minor.parse().ok()?, patch: patch.parse().ok()? };
+        Some(Self { root: root.into(), version })
+    }
+
     /// The `go` command, unaffected by the user's own Go settings.
     pub fn go<'a>(&self, sh: &'a Shell) -> Cmd<'a> {
         sh.cmd(self.root.join("bin/go"))
@@ -92,27 +113,18 @@ impl Toolchain {
 /// Leaves a GOROOT at `dir/go`.
 fn install(version: Version, dir: &Path) -> Result<()> {
     if has("micromamba") {
-        return cache::install_from_conda_forge(&format!("go={version}"), dir);
+        return cache::install_from_conda_forge("go", &version.to_string(), dir);
     }
     let sh = Shell::new()?;
     sh.change_dir(sh.create_dir(dir)?);
-    match fetch_with_go_on_path(&sh, version) {
-        Some(root) => Ok(symlink(root, dir.join("go"))?),
-        None => download(&sh, version),
+    match Toolchain::on_path(&format!("go{version}")) {
+        Some(found) if found.version == version => Ok(symlink(found.root, dir.join("go"))?),
+        _ => download(&sh, version),
     }
 }
 
-/// From 1.21, Go fetches other releases itself, through the user's module proxy.
-fn fetch_with_go_on_path(sh: &Shell, version: Version) -> Option<PathBuf> {
-    let release = format!("go{version}");
-    let go_env = cmd!(sh, "go env GOVERSION GOROOT").env("GOTOOLCHAIN", &release);
-    let answer = go_env.env_remove("GOROOT").read().ok()?;
-    let (found, root) = answer.split_once('\n')?;
-    (found == release).then(|| root.into())
-}
-
 fn download(sh: &Shell, version: Version) -> Result<()> {
-    crate::debian::provide("curl", &["curl", "ca-certificates"])?;
+    debian::provide("curl", &["curl", "ca-certificates"])?;
     let url = format!("https://dl.google.com/go/go{version}.linux-{}.tar.gz", Arch::HOST);
     let archive = "go.tar.gz";
     let published = cmd!(sh, "curl -fsSL {url}.sha256").read()?;

@@ -43,7 +43,7 @@ fn sysroot_with(component: &str, path: &str) -> Result<PathBuf> {
         let banner = cmd!(sh, "rustc --version").read()?;
         let version = banner.split(' ').nth(1).context("rustc printed no version")?;
         return cache::tool(&format!("{component}-{version}"), |dir| {
-            cache::install_from_conda_forge(&format!("{component}={version}"), dir)
+            cache::install_from_conda_forge(component, version, dir)
         });
     }
     announce(format_args!("adding {component} to the Rust toolchain"));

@@ -1,0 +1,90 @@
+//! Formatting, static checks and licences, for everything in the repository.
+
+use crate::{
+    bpf, cache, fixture,
+    go::{Toolchain, Version},
+    host::{Arch, announce, has},
+    workspace,
+};
+use anyhow::{Result, ensure};
+use std::path::{Path, PathBuf};
+use xshell::{Shell, cmd};
+
+const DENY_WARNINGS: [&str; 3] = ["--", "--deny", "warnings"];
+
+pub fn run() -> Result<()> {
+    let sh = workspace::shell()?;
+    rust(&sh)?;
+    go(&sh)?;
+    licences(&sh)?;
+    workflows(&sh)
+}
+
+fn rust(sh: &Shell) -> Result<()> {
+    cmd!(sh, "cargo fmt --all --check").run()?;
+    let native = ["--workspace", "--exclude", "gmp-probe-ebpf", "--all-targets"];
+    cmd!(sh, "cargo clippy --locked {native...} {DENY_WARNINGS...}").run()?;
+    for arch in Arch::ALL {
+        announce(format_args!("clippy on the BPF programs for {arch}"));
+        bpf::cargo(sh, "clippy", arch)?.args(DENY_WARNINGS).run()?;
+    }
+    Ok(())
+}
+
+fn go(sh: &Shell) -> Result<()> {
+    announce("gofmt and go vet on the fixtures");
+    let toolchain = Toolchain::get(Version::NEWEST)?;
+    let mut sources = workspace::files_under(&fixture::dir())?;
+    sources.retain(|file| file.extension() == Some("go".as_ref()));
+
+    let gofmt = toolchain.root.join("bin/gofmt");
+    let unformatted = sh.cmd(&gofmt).arg("-l").args(&sources).read()?;
+    ensure!(unformatted.is_empty(), "run `{} -w` on:\n{unformatted}", gofmt.display());
+
+    // A folder holds many programs, so each is vetted with the files there that are not programs.
+    let (programs, helpers): (Vec<_>, Vec<_>) = sources
+        .iter()
+        .partition(|file| sh.read_file(file).is_ok_and(|source| source.contains("\nfunc main()")));
+    let gcc = Arch::HOST.gcc()?;
+    for program in programs {
+        let beside = helpers.iter().filter(|helper| helper.parent() == program.parent());
+        let vet = toolchain.go(sh).arg("vet").arg(program).args(beside);
+        vet.env("CGO_ENABLED", "1").env("CC", &gcc).run()?;
+    }
+    Ok(())
+}
+
+fn licences(sh: &Shell) -> Result<()> {
+    const VERSION: &str = "0.19.0";
+    let deny = checker("cargo-deny", VERSION, |dir| {
+        cache::install_from_crates_io("cargo-deny", VERSION, dir)
+    })?;
+    Ok(cmd!(sh, "{deny} --workspace check licenses sources").run()?)
+}
+
+fn workflows(sh: &Shell) -> Result<()> {
+    const VERSION: &str = "1.7.12";
+    let actionlint = checker("actionlint", VERSION, |dir| {
+        let module = format!("github.com/rhysd/actionlint/cmd/actionlint@v{VERSION}");
+        let go = Toolchain::get(Version::NEWEST)?.go(sh);
+        Ok(go.args(["install", &module]).env("GOBIN", dir.join("bin")).run()?)
+    })?;
+    let workflows = sh.read_dir(".github/workflows")?;
+    Ok(cmd!(sh, "{actionlint} {workflows...}").run()?)
+}
+
+/// The path of a checker: conda-forge's build where that can be had, since `compile` takes minutes.
+fn checker(
+    name: &str,
+    version: &str,
+    compile: impl FnOnce(&Path) -> Result<()>,
+) -> Result<PathBuf> {
+    let home = cache::tool(&format!("{name}-{version}"), |dir| {
+        if has("micromamba") {
+            cache::install_from_conda_forge(name, version, dir)
+        } else {
+            compile(dir)
+        }
+    })?;
+    Ok(home.join("bin").join(name))
+}

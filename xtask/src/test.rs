@@ -1,0 +1,75 @@
+//! Everything that must pass before a change lands, on this machine's kernel.
+
+use crate::{
+    bpf, cache, debian, fixture,
+    go::{Toolchain, Version},
+    host::{Arch, announce, as_root, is_root},
+    lint, workspace,
+};
+use anyhow::Result;
+use std::ffi::OsString;
+use xshell::{Cmd, Shell, cmd};
+
+/// The product is tested optimised, because tests measure its cost, but with its assertions on.
+const PROFILE: [&str; 5] = [
+    "--release",
+    "--config=profile.release.package.gmp-probe.debug-assertions=true",
+    "--config=profile.release.package.gmp-probe.overflow-checks=true",
+    "--locked",
+    "--no-fail-fast",
+];
+
+/// Lints everything and runs every test, or only runs the tests that `selection` picks.
+pub fn run(selection: &[OsString]) -> Result<()> {
+    bpf::ensure_current()?;
+    if selection.is_empty() {
+        lint::run()?;
+    }
+    get_prerequisites()?;
+    let objects = workspace::target_dir().join("bpf-from-source");
+    bpf::build_into(&objects)?;
+
+    // Cargo compiles all the tests before it runs any, and runs their binaries in turn.
+    let sh = workspace::shell()?;
+    let tests = cmd!(sh, "cargo test {PROFILE...}")
+        .env("GMP_PROBE_BPF_DIR", objects)
+        // Tests on the real kernel measure time, so they would disturb each other.
+        .env("RUST_TEST_THREADS", "1")
+        .env("INSTA_WORKSPACE_ROOT", workspace::root());
+    if is_root() {
+        return Ok(tests.args(selection).run()?);
+    }
+    announce("the test binaries load BPF programs, so they run under sudo");
+    let outcome = with_sudo_runner(&sh, tests)?.args(selection).run();
+    reclaim_files(&sh)?;
+    Ok(outcome?)
+}
+
+/// Tests would get these themselves, but as root, and without showing what they wait for.
+fn get_prerequisites() -> Result<()> {
+    for version in Version::ALL {
+        Toolchain::get(version)?;
+    }
+    for server in ["caddy", "prometheus"] {
+        debian::unpack(server, Arch::HOST)?;
+    }
+    Ok(())
+}
+
+fn with_sudo_runner<'a>(sh: &Shell, cargo: Cmd<'a>) -> Result<Cmd<'a>> {
+    let runner = [
+        "sudo",
+        "--preserve-env=CARGO_MANIFEST_DIR,CARGO_TARGET_DIR,INSTA_WORKSPACE_ROOT,RUST_TEST_THREADS",
+        "env",
+        &format!("PATH={}", sh.var("PATH")?),
+        &format!("XDG_CACHE_HOME={}", cache::base()?.display()),
+    ];
+    Ok(cargo.arg(format!("--config=target.'cfg(unix)'.runner={runner:?}")))
+}
+
+/// Gives the user what the tests built as root, so that `cargo clean` still works.
+fn reclaim_files(sh: &Shell) -> Result<()> {
+    let dirs = [fixture::build_dir(), cache::dir()?].into_iter().filter(|dir| dir.exists());
+    let chown = as_root(sh, "chown")?.args(["--recursive", "--from=root", "--reference"]);
+    Ok(chown.arg(workspace::target_dir()).args(dirs).quiet().run()?)
+}
