@@ -1,6 +1,7 @@
 //! The command line: one file per command.
 
 pub mod launch;
+pub mod select;
 
 use clap::{Parser, Subcommand};
 use std::{io, process::ExitCode};

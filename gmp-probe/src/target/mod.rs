@@ -1,10 +1,12 @@
 //! The traced process and its Go binary.
 
+pub mod discover;
 mod error;
 pub mod go;
 mod module;
 mod paged_file;
 pub mod process;
+pub mod snapshot;
 mod symbols;
 mod symbols_c;
 mod validate;

@@ -1,4 +1,4 @@
-//! Finds the directories of a process's CPU cgroup and of its ancestors.
+//! Finds the directories of a process's cgroup and of its ancestors.
 //!
 //! The kernel prints cgroup paths and mount roots relative to the reader's cgroup namespace, so
 //! either may start with `..`.
@@ -23,9 +23,10 @@ pub(super) enum Version {
     V2,
 }
 
-/// Where a process is in the hierarchy that has the cpu controller.
+/// Where a process is in the hierarchy that has `controller`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) struct Membership {
+    controller: &'static str,
     pub version: Version,
     pub path: PathBuf,
 }
@@ -48,12 +49,17 @@ impl Cgroup {
 }
 
 impl Membership {
-    pub fn of(process: &Process) -> Result<Option<Self>, ProcessError> {
+    pub fn of(process: &Process, controller: &'static str) -> Result<Option<Self>, ProcessError> {
         let ProcessCGroups(groups) = process.dir.parse("cgroup")?;
-        let v1 = groups.iter().find(|group| group.controllers.iter().any(|name| name == "cpu"));
+        let v1 =
+            groups.iter().find(|group| group.controllers.iter().any(|name| name == controller));
         let v2 = groups.iter().find(|group| group.hierarchy == 0);
         let found = v1.map(|group| (Version::V1, group)).or(v2.map(|group| (Version::V2, group)));
-        Ok(found.map(|(version, group)| Self { version, path: group.pathname.clone().into() }))
+        Ok(found.map(|(version, group)| Self {
+            controller,
+            version,
+            path: group.pathname.clone().into(),
+        }))
     }
 
     /// The cgroup and then its ancestors, as far up as any mount shows them. Our own mounts come
@@ -67,7 +73,9 @@ impl Membership {
     fn ancestry_through(&self, viewer: &ProcDir, pid: Pid) -> Option<Vec<Cgroup>> {
         let MountInfos(mounts) = viewer.parse("mountinfo").ok()?;
         let mounts = mounts.iter().filter(|mount| match self.version {
-            Version::V1 => mount.fs_type == "cgroup" && mount.super_options.contains_key("cpu"),
+            Version::V1 => {
+                mount.fs_type == "cgroup" && mount.super_options.contains_key(self.controller)
+            }
             Version::V2 => mount.fs_type == "cgroup2",
         });
         let ancestries = mounts.filter_map(|mount| {
@@ -83,6 +91,19 @@ impl Membership {
             Some(levels.collect::<Vec<_>>())
         });
         ancestries.max_by_key(Vec::len)
+    }
+}
+
+impl Process {
+    /// Whether its cgroup is frozen, as by `docker pause`. Its threads then look asleep.
+    pub fn is_frozen(&self) -> bool {
+        let Ok(Some(membership)) = Membership::of(self, "freezer") else { return false };
+        let (file, frozen) = match membership.version {
+            Version::V1 => ("freezer.state", "FROZEN"),
+            Version::V2 => ("cgroup.events", "frozen 1"),
+        };
+        let state = membership.ancestry(self).first().and_then(|cgroup| cgroup.read(file));
+        state.is_some_and(|state| state.lines().any(|line| line == frozen))
     }
 }
 

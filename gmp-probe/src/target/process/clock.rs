@@ -22,6 +22,12 @@ impl ClockOffset {
         Timestamp(nanos.saturating_sub_signed(self.0))
     }
 
+    /// The host's clock now, given that this is gmp-probe's own offset.
+    pub fn now(self) -> Timestamp {
+        let now = rustix::time::clock_gettime(rustix::time::ClockId::Monotonic);
+        self.to_host(Nanos::from_secs(now.tv_sec as u64).0 + now.tv_nsec as u64)
+    }
+
     fn of(dir: &ProcDir) -> Result<Self, ProcessError> {
         // `timens_offsets` describes the namespace of future children, so it may mislead on the host.
         match dir.link("ns/time") {

@@ -31,11 +31,8 @@ use std::{
         fd::{AsFd, BorrowedFd, OwnedFd},
         unix::ffi::OsStrExt,
     },
-    path::Path,
+    path::{Path, PathBuf},
 };
-
-/// The kernel cuts `comm` to this length.
-const COMM_BYTES: usize = 15;
 
 /// Why a process cannot be examined.
 #[derive(Debug, thiserror::Error)]
@@ -73,6 +70,15 @@ impl ProcessError {
     }
 }
 
+/// Tells cheaply whether a pid still runs the same code.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Image {
+    start_ticks: u64,
+    executable: PathBuf,
+    /// Changes when a library is loaded.
+    library_size: String,
+}
+
 /// One process, never confused with a later one that has the same pid. It stays valid over exec.
 #[derive(Debug)]
 pub struct Process {
@@ -83,6 +89,9 @@ pub struct Process {
 }
 
 impl Process {
+    /// The kernel cuts `comm` to this length.
+    pub const COMM_BYTES: usize = 15;
+
     /// `id` may be that of any of the process's threads.
     pub fn open(id: Pid) -> Result<Self, ProcessError> {
         let own_pid = std::process::id().to_string();
@@ -132,6 +141,14 @@ impl Process {
         Memory::of(self.pid)
     }
 
+    pub fn image(&self) -> Result<Image, ProcessError> {
+        Ok(Image {
+            start_ticks: self.dir.parse::<Stat>("stat")?.starttime,
+            executable: self.dir.link("exe")?,
+            library_size: self.dir.status_field("VmLib")?,
+        })
+    }
+
     /// How many CPUs the main thread may run on.
     pub fn allowed_cpus(&self) -> Result<u32, ProcessError> {
         let mask: String = self.dir.status_field("Cpus_allowed")?;
@@ -143,7 +160,7 @@ impl Process {
 fn full_name(comm: &[u8], executable: &Path) -> String {
     let comm = comm.strip_suffix(b"\n").unwrap_or(comm);
     let file = mapping::file_name(executable).as_bytes();
-    sanitise(if comm.len() == COMM_BYTES && file.starts_with(comm) { file } else { comm })
+    sanitise(if comm.len() == Process::COMM_BYTES && file.starts_with(comm) { file } else { comm })
 }
 
 #[cfg(test)]

@@ -139,7 +139,7 @@ impl CpuQuota {
 
     /// Notices a move to another cgroup or a changed limit. True if [`Self::limit`] has changed.
     pub fn refresh(&mut self, process: &Process) -> bool {
-        let Ok(Some(membership)) = Membership::of(process) else { return false };
+        let Ok(Some(membership)) = Membership::of(process, "cpu") else { return false };
         let version = membership.version;
         if self.membership.as_ref() != Some(&membership) {
             self.ancestry = membership.ancestry(process);

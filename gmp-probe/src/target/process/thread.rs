@@ -1,7 +1,11 @@
 //! A process's threads, as the kernel sees them.
 
 use super::{Process, ProcessError, proc_dir::field};
-use gmp_probe_common::ids::{Address, Syscall, Tid};
+use gmp_probe_common::{
+    ids::{Address, Syscall, Tid},
+    time::Nanos,
+};
+use procfs::process::Stat;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Thread {
@@ -48,6 +52,12 @@ impl Process {
         let tids = field::<String>(&status, "NSpid");
         let inner_tid = tids.and_then(|tids| tids.split_whitespace().last()?.parse().ok());
         Some(Thread { tid, inner_tid: inner_tid.unwrap_or(tid.0), state })
+    }
+
+    /// How long the thread has been on a CPU.
+    pub fn thread_cpu_time(&self, tid: Tid) -> Result<Nanos, ProcessError> {
+        let stat: Stat = self.dir.parse(&format!("task/{tid}/stat"))?;
+        Ok(Nanos::from_secs(stat.utime + stat.stime) / procfs::ticks_per_second())
     }
 
     pub fn thread_count(&self) -> Result<u32, ProcessError> {

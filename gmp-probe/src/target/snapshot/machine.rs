@@ -1,0 +1,157 @@
+//! The Ms.
+
+use super::{
+    GStatus, Goroutine, Reader,
+    block::{Block, follow, struct_bytes},
+};
+use crate::{
+    sanitise::sanitise,
+    target::go::{BinaryError, GoBinary, RuntimeStruct},
+};
+use anyhow::Result;
+use gmp_probe_common::{
+    ids::{Address, GoId, MId, PId},
+    kinds::{PStatus, Role},
+    layout::Offset,
+};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+/// `allm` is cut this far beyond the number of threads: Ms being started and unused extra Ms have none.
+const MAX_THREADLESS_MS: usize = 10_000;
+const MAX_PREEMPTOFF_BYTES: u64 = 64;
+
+/// An M.
+#[derive(Clone, Debug)]
+pub struct Machine {
+    pub address: Address,
+    pub id: MId,
+    pub role: Role,
+    /// The P that it holds, even across a call that has cleared `m.p`.
+    pub p: Option<PId>,
+    pub goroutine: Option<Goroutine>,
+    pub locked_goroutine: Option<GoId>,
+    pub in_cgo: bool,
+    /// Looking for work.
+    pub spinning: bool,
+    /// Asleep on a note.
+    pub blocked: bool,
+    /// Runtime locks held.
+    pub locks: i32,
+    pub mallocing: bool,
+    pub throwing: bool,
+    pub dying: bool,
+    /// Why its goroutine must not be preempted; usually empty.
+    pub preempt_off: String,
+    inner_tid: u64,
+    next: Address,
+}
+
+pub(super) struct MachineFields {
+    bytes: usize,
+    blocked: Offset,
+    dying: Offset,
+    locks: Offset,
+    mallocing: Offset,
+    preemptoff: Offset,
+    throwing: Offset,
+}
+
+impl MachineFields {
+    pub fn find(binary: &GoBinary) -> Result<Self, BinaryError> {
+        let m = binary.fields(RuntimeStruct::M)?;
+        Ok(Self {
+            bytes: struct_bytes(&m)?,
+            blocked: m.offset("blocked")?,
+            dying: m.offset("dying")?,
+            locks: m.offset("locks")?,
+            mallocing: m.offset("mallocing")?,
+            preemptoff: m.offset("preemptoff")?,
+            throwing: m.offset("throwing")?,
+        })
+    }
+}
+
+impl Reader<'_> {
+    /// The address of each thread's M, by `m.procid`.
+    pub(super) fn machine_addresses(&self, threads: usize) -> Result<FxHashMap<u64, Address>> {
+        let mut addresses = FxHashMap::default();
+        let mut seen = FxHashSet::default();
+        let mut next: Address = self.memory.read_pod(self.target.globals().allm)?;
+        while seen.len() < threads + MAX_THREADLESS_MS
+            && seen.insert(next)
+            && let Some(machine) = self.machine(next)
+        {
+            // An extra M that is free again may still carry the tid of the C thread that used it.
+            if machine.goroutine.is_none_or(|g| g.status != GStatus::Dead || !g.is_locked) {
+                addresses.insert(machine.inner_tid, next);
+            }
+            next = machine.next;
+        }
+        Ok(addresses)
+    }
+
+    pub(super) fn machine(&self, address: Address) -> Option<Machine> {
+        let fields = &self.layout.m;
+        let mut bytes = vec![0; self.m.bytes];
+        self.memory.read(address, &mut bytes).ok()?;
+        let m = Block(&bytes);
+        let goroutine = self.goroutine(m.get(fields.curg));
+        Some(Machine {
+            address,
+            id: MId(m.get::<u64>(fields.id) as u32),
+            role: self.role(m),
+            p: self.held_p(m, goroutine.is_some_and(|g| g.status == GStatus::Syscall)),
+            goroutine,
+            locked_goroutine: follow(self.memory, m.get(fields.lockedg), self.layout.g.goid),
+            in_cgo: m.flag(fields.incgo),
+            spinning: m.flag(fields.spinning),
+            blocked: m.flag(self.m.blocked),
+            locks: m.get(self.m.locks),
+            mallocing: m.flag(self.m.mallocing),
+            throwing: m.flag(self.m.throwing),
+            dying: m.flag(self.m.dying),
+            preempt_off: self.preempt_off(m).unwrap_or_default(),
+            inner_tid: m.get(fields.procid),
+            next: m.get(fields.alllink),
+        })
+    }
+
+    fn role(&self, m: Block) -> Role {
+        let (fields, code) = (&self.layout.m, &self.layout.code);
+        let start = follow(self.memory, m.get(fields.mstartfn), Offset(0)).unwrap_or_default();
+        if code.sysmon.contains(start) {
+            Role::Sysmon
+        } else if code.template_thread.contains(start) {
+            Role::Template
+        } else if m.flag(fields.isextra) {
+            Role::Extra
+        } else if m.get::<u64>(fields.lockedg) != 0 {
+            Role::Locked
+        } else {
+            Role::Worker
+        }
+    }
+
+    fn held_p(&self, m: Block, in_call: bool) -> Option<PId> {
+        let number = |p, field| follow::<u32>(self.memory, p, field);
+        let (m_fields, p_fields) = (&self.layout.m, &self.layout.p);
+        let mut p: Address = m.get(m_fields.p);
+        // Before Go 1.26 a call clears `m.p`, and `m.oldp` stays set even after a retake.
+        if p.is_null() && in_call {
+            let old = m.get(m_fields.oldp);
+            if number(old, p_fields.status)? == PStatus::Syscall as u32
+                && number(old, p_fields.syscalltick)? == m.get::<u32>(m_fields.syscalltick)
+            {
+                p = old;
+            }
+        }
+        number(p, p_fields.id)?.try_into().ok().map(PId)
+    }
+
+    /// The runtime sets it only to literals. Anything else is a torn read, and may be user data.
+    fn preempt_off(&self, m: Block) -> Option<String> {
+        let [text, len] = m.get::<[u64; 2]>(self.m.preemptoff);
+        let mut buffer = vec![0; len.min(MAX_PREEMPTOFF_BYTES) as usize];
+        (len > 0).then(|| sanitise(self.target.binary().elf().read(Address(text), &mut buffer)))
+    }
+}

@@ -1,0 +1,81 @@
+//! The scheduler's state right now, read from memory while the process runs.
+//!
+//! No two reads are atomic together, and the memory is untrusted: every length and list is bounded,
+//! and what has vanished between two reads is left out.
+
+mod block;
+mod census;
+mod goroutine;
+mod machine;
+mod scheduler;
+mod thread;
+mod unwind;
+
+pub use census::{Census, CensusDepth, GoroutineGroup, Members};
+pub use goroutine::{GStatus, Goroutine};
+pub use machine::Machine;
+pub use scheduler::{Processor, Scheduler};
+pub use thread::{Sleep, ThreadSnapshot, syscall_name};
+pub use unwind::{Stack, StackEnd};
+
+use super::{Target, process::Memory};
+use anyhow::{Context, Result, ensure};
+use gmp_probe_common::layout::GoLayout;
+use goroutine::GoroutineFields;
+use machine::MachineFields;
+use scheduler::ProcessorFields;
+use unwind::Unwinder;
+
+#[derive(Clone, Debug)]
+pub struct Snapshot {
+    pub scheduler: Scheduler,
+    /// Every thread of the process, with or without an M, in order of tid.
+    pub threads: Vec<ThreadSnapshot>,
+}
+
+impl Snapshot {
+    pub fn take(target: &Target) -> Result<Self> {
+        Reader::new(target)?.snapshot()
+    }
+}
+
+/// Keeps what it has learnt from the binary, so reuse it to look more than once.
+pub struct Reader<'t> {
+    target: &'t Target,
+    layout: &'t GoLayout,
+    memory: Memory,
+    g: GoroutineFields,
+    m: MachineFields,
+    p: ProcessorFields,
+    unwinder: Unwinder<'t>,
+}
+
+impl<'t> Reader<'t> {
+    pub fn new(target: &'t Target) -> Result<Self> {
+        let (binary, process) = (target.binary(), target.process());
+        let unreadable = || format!("cannot read the scheduler of pid {}", process.pid());
+        Ok(Self {
+            target,
+            layout: target.layout(),
+            memory: process.memory(),
+            g: GoroutineFields::find(binary).with_context(unreadable)?,
+            m: MachineFields::find(binary).with_context(unreadable)?,
+            p: ProcessorFields::find(binary).with_context(unreadable)?,
+            unwinder: Unwinder::new(target),
+        })
+    }
+
+    pub fn snapshot(&self) -> Result<Snapshot> {
+        let threads = self.threads()?;
+        let scheduler = self.scheduler()?;
+        self.ensure_same_process()?;
+        Ok(Snapshot { scheduler, threads })
+    }
+
+    /// Memory is read by pid, and by now that could be another process's.
+    fn ensure_same_process(&self) -> Result<()> {
+        let process = self.target.process();
+        ensure!(process.is_alive(), "pid {} has exited", process.pid());
+        Ok(())
+    }
+}

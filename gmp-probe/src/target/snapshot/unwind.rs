@@ -1,0 +1,182 @@
+//! Walks Go stacks as the runtime's traceback does, by the frame sizes in pclntab.
+
+use super::Goroutine;
+use crate::target::{
+    RawStack, Target,
+    go::{Architecture, GoBinary},
+    process::Memory,
+};
+use gmp_probe_common::ids::Address;
+use rustc_hash::FxHashMap;
+use serde::Serialize;
+use std::cell::RefCell;
+
+/// As many as Go's goroutine profile keeps.
+const MAX_FRAMES: usize = 128;
+const MAX_CACHED_RULES: usize = 1 << 16;
+/// Where arm64's signal handler saves the link register before it fakes a call.
+const INJECTED_CALL_BYTES: u64 = 16;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Registers {
+    pub pc: Address,
+    pub sp: Address,
+    /// arm64's LR, where known.
+    pub link: Address,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Stack {
+    /// An exact pc, then return addresses.
+    pub pcs: Vec<Address>,
+    pub end: StackEnd,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum StackEnd {
+    /// At the first frame of the goroutine or thread.
+    Complete,
+    /// Deeper than the limit.
+    Truncated,
+    /// At a frame whose caller cannot be found. The frames up to it are right.
+    Lost,
+    /// Not read, or thrown away because it changed meanwhile.
+    #[default]
+    Unavailable,
+}
+
+impl Stack {
+    pub fn raw(&self) -> RawStack<'_> {
+        RawStack { pcs: &self.pcs, leaf_return: Address::NULL }
+    }
+
+    pub(super) fn continue_with(&mut self, mut callers: Stack) {
+        if let (false, Some(first)) = (self.pcs.is_empty(), callers.pcs.first_mut()) {
+            *first = first.plus(1);
+        }
+        self.pcs.append(&mut callers.pcs);
+        self.end = callers.end;
+    }
+}
+
+/// How to leave the frame at one pc.
+#[derive(Clone, Copy)]
+struct Rule {
+    frame_bytes: u32,
+    kind: Kind,
+    is_entry: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Kind {
+    Ordinary,
+    Top,
+    SwitchesStack,
+    /// A signal handler faked the call to it.
+    Injected,
+}
+
+pub(super) struct Unwinder<'t> {
+    binary: &'t GoBinary,
+    memory: Memory,
+    rules: RefCell<FxHashMap<Address, Option<Rule>>>,
+}
+
+impl<'t> Unwinder<'t> {
+    pub fn new(target: &'t Target) -> Self {
+        Self {
+            binary: target.binary(),
+            memory: target.process().memory(),
+            rules: RefCell::default(),
+        }
+    }
+
+    /// From the registers of a sleeping thread, up to the first switch of stacks.
+    pub fn walk_thread(&self, from: Registers) -> Stack {
+        self.walk(from, false, |at| self.memory.read_pod(at).ok())
+    }
+
+    /// From where the goroutine last left its stack. `copy` holds the first bytes above that.
+    pub fn walk_goroutine(&self, goroutine: &Goroutine, copy: &[u8]) -> Stack {
+        let from = goroutine.saved;
+        let mut stack = self.walk(from, true, |at| {
+            (from.sp..goroutine.stack_high).contains(&at).then_some(())?;
+            let copied = copy.get((at.0 - from.sp.0) as usize..).and_then(<[u8]>::first_chunk);
+            let copied = copied.map(|&word| Address(u64::from_ne_bytes(word)));
+            copied.or_else(|| self.memory.read_pod(at).ok())
+        });
+        // The saved pc follows a call, unless the goroutine has yet to start.
+        if self.rule(from.pc).is_some_and(|rule| !rule.is_entry) {
+            stack.pcs[0].0 -= 1;
+        }
+        stack
+    }
+
+    fn walk(
+        &self,
+        from: Registers,
+        was_saved: bool,
+        word_at: impl Fn(Address) -> Option<Address>,
+    ) -> Stack {
+        let mut pcs = Vec::with_capacity(16);
+        let mut frame = from;
+        let end = loop {
+            let Some(rule) = self.rule(frame.pc) else {
+                // C code counts as a leaf, but a caller outside Go's text is a misread.
+                pcs.extend((pcs.is_empty() && !was_saved).then_some(frame.pc));
+                break StackEnd::Lost;
+            };
+            pcs.push(frame.pc);
+            // A goroutine's state is saved before the function that saves it switches stacks.
+            let may_leave = rule.kind != Kind::SwitchesStack || (was_saved && pcs.len() == 1);
+            match self.caller(frame, rule, &word_at) {
+                _ if rule.kind == Kind::Top => break StackEnd::Complete,
+                _ if pcs.len() == MAX_FRAMES => break StackEnd::Truncated,
+                Some(caller) if may_leave => frame = caller,
+                _ => break StackEnd::Lost,
+            }
+        };
+        Stack { pcs, end }
+    }
+
+    fn caller(
+        &self,
+        Registers { sp, link, .. }: Registers,
+        rule: Rule,
+        word_at: impl Fn(Address) -> Option<Address>,
+    ) -> Option<Registers> {
+        let above = sp.plus(rule.frame_bytes.into());
+        if self.binary.architecture() == Architecture::Amd64 {
+            return Some(Registers { pc: word_at(above)?, sp: above.plus(8), link });
+        }
+        let pc = if rule.frame_bytes == 0 { link } else { word_at(sp)? };
+        Some(if rule.kind == Kind::Injected {
+            Registers { pc, sp: above.plus(INJECTED_CALL_BYTES), link: word_at(above)? }
+        } else {
+            Registers { pc, sp: above, link: Address::NULL }
+        })
+    }
+
+    fn rule(&self, pc: Address) -> Option<Rule> {
+        let mut rules = self.rules.borrow_mut();
+        if rules.len() >= MAX_CACHED_RULES {
+            rules.clear();
+        }
+        *rules.entry(pc).or_insert_with(|| {
+            let function = self.binary.function_at(pc)?;
+            let kind = match function.name()?.as_str() {
+                "runtime.asyncPreempt" | "runtime.sigpanic" | "runtime.debugCallV2" => {
+                    Kind::Injected
+                }
+                // It lays out its frame on the goroutine's stack so that it can be walked.
+                "runtime.cgocallback" => Kind::Ordinary,
+                _ if function.is_top_frame() => Kind::Top,
+                _ if function.writes_sp() => Kind::SwitchesStack,
+                _ => Kind::Ordinary,
+            };
+            let is_entry = pc == function.code().start;
+            Some(Rule { frame_bytes: function.frame_bytes(pc)?, kind, is_entry })
+        })
+    }
+}
