@@ -104,7 +104,7 @@ fn memory_mb(probe: &Probe, field: &str) -> Result<f64> {
 /// assembly, which builds in seconds; the padding stands for their bodies.
 fn large_binary() -> Result<PathBuf> {
     const FUNCTIONS: usize = 300_000;
-    const PADDING: usize = 210_000_000;
+    const PADDING: usize = 195_000_000;
     const NAME: &str = "·generatedMethodOfSomeTypeInSomeDeeplyNestedPackage";
     let mut assembly = String::from("#include \"textflag.h\"\n");
     for n in 0..FUNCTIONS {
