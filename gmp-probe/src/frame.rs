@@ -1,6 +1,7 @@
 //! Symbolised stack frames, and the rule that picks the one to blame.
 
 use serde::{Deserialize, Serialize};
+use std::{fmt, sync::Arc};
 
 /// Whose code a frame is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -27,7 +28,18 @@ pub struct Frame {
     pub origin: Origin,
 }
 
+/// As in `main.compress (codec.go:28)`.
+impl fmt::Display for Frame {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let file = self.file.rsplit('/').next().unwrap_or_default();
+        match self.line {
+            0 => f.write_str(&self.function),
+            line => write!(f, "{} ({file}:{line})", self.function),
+        }
+    }
+}
+
 /// The innermost frame of the program's own, in a stack listed innermost first.
-pub fn culprit(stack: &[Frame]) -> Option<&Frame> {
+pub fn culprit(stack: &[Arc<Frame>]) -> Option<&Arc<Frame>> {
     stack.iter().find(|frame| frame.origin == Origin::Program)
 }

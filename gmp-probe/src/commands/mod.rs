@@ -1,6 +1,9 @@
 //! The command line: one file per command.
 
+mod dump;
 pub mod launch;
+pub mod list;
+pub mod options;
 pub mod select;
 
 use clap::{Parser, Subcommand};
@@ -16,7 +19,10 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    Placeholder,
+    /// Show the Ps, threads and goroutines right now, and whether the process is stuck
+    Dump(dump::Args),
+    /// List the Go processes on this host
+    List(list::Args),
 }
 
 pub fn main() -> ExitCode {
@@ -32,7 +38,9 @@ pub fn main() -> ExitCode {
 
 fn run(cli: Cli) -> anyhow::Result<ExitCode> {
     match cli.command {
-        Some(Command::Placeholder) | None => Ok(ExitCode::SUCCESS),
+        Some(Command::Dump(args)) => dump::run(args),
+        Some(Command::List(args)) => list::run(args),
+        None => Ok(ExitCode::SUCCESS),
     }
 }
 

@@ -8,7 +8,7 @@ use crate::{
     },
 };
 use anyhow::{Result, bail};
-use clap::{Args, builder::NonEmptyStringValueParser};
+use clap::{ArgGroup, Args, builder::NonEmptyStringValueParser};
 use gmp_probe_common::ids::Pid;
 use std::fmt::Write;
 
@@ -44,6 +44,11 @@ pub fn parse_pid(text: &str) -> Result<Pid, &'static str> {
 }
 
 impl Selection {
+    /// For `#[command(group = ...)]`, where a command cannot do without a target.
+    pub fn required() -> ArgGroup {
+        ArgGroup::new("selection").args(["pid", "name", "container"]).multiple(true).required(true)
+    }
+
     pub fn is_given(&self) -> bool {
         self.pid.is_some() || self.name.is_some() || self.container.is_some()
     }

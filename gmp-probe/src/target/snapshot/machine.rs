@@ -15,6 +15,7 @@ use gmp_probe_common::{
     layout::Offset,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
+use serde::Serialize;
 
 /// `allm` is cut this far beyond the number of threads: Ms being started and unused extra Ms have none.
 const MAX_THREADLESS_MS: usize = 10_000;
@@ -29,6 +30,14 @@ pub struct Machine {
     /// The P that it holds, even across a call that has cleared `m.p`.
     pub p: Option<PId>,
     pub goroutine: Option<Goroutine>,
+    pub flags: MachineFlags,
+    inner_tid: u64,
+    next: Address,
+}
+
+/// The rest of what `GODEBUG=scheddetail=1` prints.
+#[derive(Clone, Debug, Serialize)]
+pub struct MachineFlags {
     pub locked_goroutine: Option<GoId>,
     pub in_cgo: bool,
     /// Looking for work.
@@ -42,8 +51,6 @@ pub struct Machine {
     pub dying: bool,
     /// Why its goroutine must not be preempted; usually empty.
     pub preempt_off: String,
-    inner_tid: u64,
-    next: Address,
 }
 
 pub(super) struct MachineFields {
@@ -102,15 +109,17 @@ impl Reader<'_> {
             role: self.role(m),
             p: self.held_p(m, goroutine.is_some_and(|g| g.status == GStatus::Syscall)),
             goroutine,
-            locked_goroutine: follow(self.memory, m.get(fields.lockedg), self.layout.g.goid),
-            in_cgo: m.flag(fields.incgo),
-            spinning: m.flag(fields.spinning),
-            blocked: m.flag(self.m.blocked),
-            locks: m.get(self.m.locks),
-            mallocing: m.flag(self.m.mallocing),
-            throwing: m.flag(self.m.throwing),
-            dying: m.flag(self.m.dying),
-            preempt_off: self.preempt_off(m).unwrap_or_default(),
+            flags: MachineFlags {
+                locked_goroutine: follow(self.memory, m.get(fields.lockedg), self.layout.g.goid),
+                in_cgo: m.flag(fields.incgo),
+                spinning: m.flag(fields.spinning),
+                blocked: m.flag(self.m.blocked),
+                locks: m.get(self.m.locks),
+                mallocing: m.flag(self.m.mallocing),
+                throwing: m.flag(self.m.throwing),
+                dying: m.flag(self.m.dying),
+                preempt_off: self.preempt_off(m).unwrap_or_default(),
+            },
             inner_tid: m.get(fields.procid),
             next: m.get(fields.alllink),
         })

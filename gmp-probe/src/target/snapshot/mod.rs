@@ -13,7 +13,7 @@ mod unwind;
 
 pub use census::{Census, CensusDepth, GoroutineGroup, Members};
 pub use goroutine::{GStatus, Goroutine};
-pub use machine::Machine;
+pub use machine::{Machine, MachineFlags};
 pub use scheduler::{Processor, Scheduler};
 pub use thread::{Sleep, ThreadSnapshot, syscall_name};
 pub use unwind::{Stack, StackEnd};
@@ -63,6 +63,10 @@ impl<'t> Reader<'t> {
             p: ProcessorFields::find(binary).with_context(unreadable)?,
             unwinder: Unwinder::new(target),
         })
+    }
+
+    pub fn target(&self) -> &'t Target {
+        self.target
     }
 
     pub fn snapshot(&self) -> Result<Snapshot> {

@@ -115,7 +115,7 @@ impl Reader<'_> {
             SleepReason::Netpoll
         } else if code.usleep.contains(wait.pc) {
             SleepReason::StealBackoff
-        } else if m.in_cgo {
+        } else if m.flags.in_cgo {
             SleepReason::Cgo
         } else if status == Some(GStatus::Syscall) {
             SleepReason::Syscall

@@ -1,0 +1,38 @@
+//! `gmp-probe dump`.
+
+use super::{
+    options::{TextOrJson, parse_duration},
+    select::Selection,
+};
+use crate::{dump::Dump, output, target::Target};
+use anyhow::Result;
+use std::{process::ExitCode, time::Duration};
+
+#[derive(clap::Args)]
+#[command(group = Selection::required())]
+pub struct Args {
+    /// Count the goroutines for this long first, and report the groups that keep growing
+    #[arg(short, long, value_parser = parse_duration, value_name = "TIME")]
+    duration: Option<Duration>,
+
+    #[arg(short, long, value_enum, default_value_t, ignore_case = true)]
+    format: TextOrJson,
+
+    /// Show every thread, group and runtime frame in the text; JSON always has them
+    #[arg(short, long)]
+    all: bool,
+
+    /// Exit with status 3 when there is a problem
+    #[arg(long)]
+    check: bool,
+
+    #[command(flatten)]
+    target: Selection,
+}
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    let target = Target::open(args.target.resolve()?)?;
+    let dump = Dump::take(&target, args.duration)?;
+    args.format.print(&dump, |out| output::dump::write(out, &dump, args.all))?;
+    Ok(if args.check && dump.has_problem() { ExitCode::from(3) } else { ExitCode::SUCCESS })
+}

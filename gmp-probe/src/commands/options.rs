@@ -1,0 +1,44 @@
+//! Option values that several commands take.
+
+use anyhow::Result;
+use serde::Serialize;
+use std::{
+    io::{self, BufWriter, Write},
+    time::Duration,
+};
+
+pub type Stdout = BufWriter<anstream::AutoStream<io::StdoutLock<'static>>>;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+pub enum TextOrJson {
+    #[default]
+    Text,
+    Json,
+}
+
+impl TextOrJson {
+    pub fn print(
+        self,
+        value: &impl Serialize,
+        text: impl FnOnce(&mut Stdout) -> io::Result<()>,
+    ) -> Result<()> {
+        let mut out = BufWriter::new(anstream::stdout().lock());
+        match self {
+            Self::Text => text(&mut out)?,
+            Self::Json => {
+                serde_json::to_writer_pretty(&mut out, value)?;
+                writeln!(out)?;
+            }
+        }
+        Ok(out.flush()?)
+    }
+}
+
+/// `500ms`, `2m`, `1h 30m`, or a bare number of seconds.
+pub fn parse_duration(text: &str) -> Result<Duration, &'static str> {
+    let duration = match text.trim().parse() {
+        Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
+        Err(_) => humantime::parse_duration(&text.to_lowercase()).ok(),
+    };
+    duration.filter(|it| !it.is_zero()).ok_or("give a time above zero, such as 500ms, 30s or 2m")
+}

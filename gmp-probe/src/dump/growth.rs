@@ -1,0 +1,105 @@
+//! Finds the groups of goroutines that keep growing.
+
+use super::{Finding, Goroutines, Group, Kind, Severity};
+use rustc_hash::FxHashMap;
+use std::cmp::Reverse;
+
+/// Less than this is a handful of new connections.
+const MIN_GROWTH: u64 = 10;
+
+/// Judges successive `counts` of one depth, oldest first. The fastest growth comes first.
+pub fn growing_groups(counts: &[Goroutines]) -> Vec<Finding> {
+    let [first, .., last] = counts else { return Vec::new() };
+    let by_likeness: Vec<FxHashMap<_, _>> = counts
+        .iter()
+        .map(|count| count.groups.iter().map(|group| (&group.likeness, group)).collect())
+        .collect();
+    let growing = last.groups.iter().filter_map(|group| {
+        let history = by_likeness.iter().map(|groups| groups.get(&group.likeness).copied());
+        let history: Vec<_> =
+            history.map(|group| group.map(Size::of).unwrap_or_default()).collect();
+        let severity = judge(&history)?;
+        let (before, span) = (history[0].count, last.at - first.at);
+        let rate = (group.count - before) as f64 / span.as_secs_f64();
+        let creator = group.created_by.first();
+        let finding = Finding {
+            kind: Kind::GoroutineGrowth,
+            severity,
+            summary: match severity {
+                Severity::Problem => "One group of goroutines keeps growing",
+                Severity::Note => "One group of goroutines grew, but not steadily",
+            },
+            evidence: format!(
+                "from {before} to {} in {span} ({rate:.1} a second), in {}{}",
+                group.count,
+                group.likeness.wait_reason.as_deref().unwrap_or(group.likeness.state.name()),
+                creator.map(|it| format!(", created by {}", it.frame)).unwrap_or_default(),
+            ),
+            culprit: group.likeness.culprit.clone(),
+            stack: group.likeness.stack.clone(),
+            advice: "Unless load is rising, give the wait a way to end: a context, a timeout, or a \
+                     channel that gets closed.",
+        };
+        Some((Reverse(group.count - before), finding))
+    });
+    let mut growing: Vec<_> = growing.collect();
+    growing.sort_by_key(|(growth, _)| *growth);
+    growing.into_iter().map(|(_, finding)| finding).collect()
+}
+
+#[derive(Clone, Copy, Default)]
+struct Size {
+    count: u64,
+    oldest: u64,
+    newest: u64,
+}
+
+impl Size {
+    fn of(group: &Group) -> Self {
+        Self { count: group.count, oldest: group.oldest_id.0, newest: group.newest_id.0 }
+    }
+}
+
+/// A leak gains new goroutines and keeps old ones. A pool that is going idle gains no new ones,
+/// and a group of requests in flight keeps no old ones.
+fn judge(history: &[Size]) -> Option<Severity> {
+    let [first, .., previous, last] = history else { return None };
+    let steps = || history.windows(2).map(|pair| (pair[0].count, pair[1].count));
+    let is_piling_up = last.count >= first.count + MIN_GROWTH
+        && steps().all(|(before, after)| after >= before)
+        && last.newest > first.newest
+        && last.oldest <= previous.newest;
+    let rises = steps().filter(|(before, after)| after > before).count();
+    is_piling_up.then_some(if rises * 2 > steps().count() {
+        Severity::Problem
+    } else {
+        Severity::Note
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn judged(counts: [u64; 5], ids: impl Fn(u64) -> (u64, u64)) -> Option<Severity> {
+        let history =
+            counts.map(|count| Size { count, oldest: ids(count).0, newest: ids(count).1 });
+        judge(&history)
+    }
+
+    #[test]
+    fn only_steady_piling_up_is_a_problem() {
+        let kept = |count| (1, count);
+        assert_eq!(judged([5, 20, 20, 40, 60], kept), Some(Severity::Problem));
+        assert_eq!(judged([5, 5, 60, 60, 60], kept), Some(Severity::Note));
+        assert_eq!(judged([5, 40, 30, 50, 60], kept), None);
+        assert_eq!(judged([5, 6, 7, 8, 9], kept), None);
+    }
+
+    #[test]
+    fn neither_a_pool_nor_requests_in_flight_leak() {
+        let rising = [10, 20, 30, 40, 50];
+        assert_eq!(judged(rising, |_| (1, 64)), None);
+        assert_eq!(judged(rising, |count| (count * 1000, count * 1001)), None);
+    }
+}

@@ -1,0 +1,204 @@
+//! What `gmp-probe dump` reports. These types are its JSON schema.
+
+mod goroutines;
+mod growth;
+mod stuck;
+
+pub use goroutines::{CreationSite, Goroutines, Group};
+pub use growth::growing_groups;
+
+use crate::{
+    frame::{self, Frame},
+    target::{
+        Symboliser, Target,
+        process::{Container, CpuLimit, CpuQuota},
+        snapshot::{
+            CensusDepth, MachineFlags, Processor, Reader, Scheduler, Snapshot, ThreadSnapshot,
+            syscall_name,
+        },
+    },
+};
+use anyhow::Result;
+use gmp_probe_common::{
+    ids::{GoId, MId, PId, Pid, Tid},
+    kinds::{Role, SleepReason},
+    time::Nanos,
+    vocabulary,
+};
+use serde::Serialize;
+use std::{sync::Arc, thread, time::Duration};
+
+const SCHEMA: u32 = 1;
+/// A group must grow across several intervals, so that one burst is not taken for a leak.
+const GROWTH_INTERVALS: u32 = 4;
+
+#[derive(Debug, Serialize)]
+pub struct Dump {
+    pub schema: u32,
+    pub target: Subject,
+    /// Problems first.
+    pub findings: Vec<Finding>,
+    pub sched: Scheduler,
+    pub procs: Vec<Proc>,
+    pub threads: Vec<Thread>,
+    pub goroutines: Goroutines,
+    /// Between the first count of the goroutines and the last, if they were compared.
+    #[serde(rename = "duration_ns")]
+    pub duration: Option<Nanos>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Subject {
+    pub pid: Pid,
+    pub name: String,
+    pub go_version: String,
+    pub go_version_tested: bool,
+    pub gomaxprocs: usize,
+    pub cpu_limit: Option<CpuLimit>,
+    pub container: Option<Container>,
+}
+
+vocabulary! {
+    #[derive(Serialize)]
+    #[serde(rename_all = "snake_case")]
+    Kind {
+        ProcessStopped = "process_stopped",
+        SlowStopTheWorld = "slow_stop_the_world",
+        PHeldInCgo = "p_held_in_cgo",
+        PHeldInSyscall = "p_held_in_syscall",
+        PHeldInRawSyscall = "p_held_in_raw_syscall",
+        PHeldInPageFault = "p_held_in_page_fault",
+        RuntimeLockContention = "runtime_lock_contention",
+        UnpreemptibleCode = "unpreemptible_code",
+        GoroutineGrowth = "goroutine_growth",
+    }
+}
+
+vocabulary! {
+    #[derive(Serialize)]
+    #[serde(rename_all = "snake_case")]
+    Severity {
+        Problem = "problem",
+        Note = "note",
+    }
+}
+
+#[derive(Debug, Serialize)]
+pub struct Finding {
+    pub kind: Kind,
+    pub severity: Severity,
+    pub summary: &'static str,
+    pub evidence: String,
+    pub culprit: Option<Arc<Frame>>,
+    pub stack: Vec<Arc<Frame>>,
+    pub advice: &'static str,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Proc {
+    #[serde(flatten)]
+    pub processor: Processor,
+    pub m_id: Option<MId>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Thread {
+    pub tid: Tid,
+    pub m_id: Option<MId>,
+    pub role: Role,
+    /// `None` while it runs or waits for a CPU.
+    pub sleep_reason: Option<SleepReason>,
+    pub syscall: Option<&'static str>,
+    pub p: Option<PId>,
+    pub goroutine: Option<GoId>,
+    #[serde(flatten)]
+    pub flags: Option<MachineFlags>,
+    pub stack: Vec<Arc<Frame>>,
+}
+
+impl Dump {
+    pub fn has_problem(&self) -> bool {
+        self.findings.iter().any(|finding| finding.severity == Severity::Problem)
+    }
+
+    /// With a `duration`, first spends that long watching the goroutines for growth.
+    pub fn take(target: &Target, duration: Option<Duration>) -> Result<Self> {
+        let reader = Reader::new(target)?;
+        let mut symbols = target.symboliser();
+        let mut count = || Goroutines::count(&reader, CensusDepth::Stacks, &mut symbols);
+        let mut counts = vec![count()?];
+        if let Some(duration) = duration {
+            for _ in 0..GROWTH_INTERVALS {
+                thread::sleep(duration / GROWTH_INTERVALS);
+                counts.push(count()?);
+            }
+        }
+        let duration = duration.map(|_| counts[counts.len() - 1].at - counts[0].at);
+
+        let standstill = stuck::Standstill::watch(&reader)?;
+        let snapshot = reader.snapshot()?;
+        let mut findings = standstill.findings(&reader, &snapshot, &mut symbols)?;
+        findings.extend(growing_groups(&counts));
+        findings.sort_by_key(|finding| finding.severity);
+
+        let Snapshot { scheduler, threads } = snapshot;
+        let mut threads: Vec<_> = threads.iter().map(|it| Thread::new(it, &mut symbols)).collect();
+        threads.sort_by_key(|thread| (thread.m_id.is_none(), thread.m_id));
+        let holder = |p| threads.iter().find(|thread| thread.p == Some(p))?.m_id;
+        let procs =
+            scheduler.procs.iter().map(|&processor| Proc { processor, m_id: holder(processor.id) });
+        Ok(Self {
+            schema: SCHEMA,
+            target: Subject::new(target, &scheduler),
+            findings,
+            procs: procs.collect(),
+            sched: scheduler,
+            threads,
+            goroutines: counts.swap_remove(counts.len() - 1),
+            duration,
+        })
+    }
+}
+
+impl Subject {
+    fn new(target: &Target, scheduler: &Scheduler) -> Self {
+        let process = target.process();
+        Self {
+            pid: process.pid(),
+            name: process.name().to_owned(),
+            go_version: target.go_version().to_string(),
+            go_version_tested: target.go_version().is_tested(),
+            gomaxprocs: scheduler.procs.len(),
+            cpu_limit: CpuQuota::open(process).limit().cloned(),
+            container: process.container(),
+        }
+    }
+}
+
+impl Thread {
+    fn new(thread: &ThreadSnapshot, symbols: &mut Symboliser) -> Self {
+        let m = thread.m.as_ref();
+        Self {
+            tid: thread.tid,
+            m_id: thread.m_id(),
+            role: thread.role(),
+            sleep_reason: thread.sleep.map(|sleep| sleep.reason),
+            syscall: thread.sleep.and_then(|sleep| syscall_name(sleep.syscall?)),
+            p: thread.p(),
+            goroutine: m.and_then(|m| m.goroutine).filter(|g| g.status.is_live()).map(|g| g.id),
+            flags: m.map(|m| m.flags.clone()),
+            stack: symbols.frames(&thread.stack.raw()),
+        }
+    }
+}
+
+/// The frame to blame. Where the stack has none of the program's, the goroutine's own function
+/// is the next best.
+fn culprit(stack: &[Arc<Frame>], start: Option<Arc<Frame>>) -> Option<Arc<Frame>> {
+    let own = frame::culprit(stack).cloned();
+    own.or_else(|| {
+        start.map(|start| {
+            stack.iter().rfind(|it| it.function == start.function).cloned().unwrap_or(start)
+        })
+    })
+}

@@ -1,0 +1,250 @@
+//! Diagnoses a process that is stuck right now: Ps that no longer schedule, and why.
+
+use super::{Finding, Kind, Severity, culprit, goroutines::starts_system_goroutine};
+use crate::target::{
+    Symboliser,
+    snapshot::{Processor, Reader, Scheduler, Snapshot, ThreadSnapshot, syscall_name},
+};
+use anyhow::Result;
+use gmp_probe_common::{
+    kinds::{PStatus, SleepReason},
+    time::Nanos,
+};
+use std::{
+    thread,
+    time::{Duration, Instant},
+};
+
+/// sysmon retakes or preempts a P within about 20 ms, and a CPU quota pauses it for at most 100.
+const STUCK_AFTER: Duration = Duration::from_millis(250);
+const POLL: Duration = Duration::from_millis(2);
+/// Preemption signals keep waking a thread that is blocked in a raw syscall, so look repeatedly.
+const LOOKS_FOR_SLEEP: u32 = 25;
+/// A thread that has run this long without yielding was not merely kept from its CPU.
+const UNYIELDING_CPU_TIME: Nanos = Nanos::from_millis(30);
+
+/// The Ps that were busy, yet made no scheduling decision, for as long as they were watched.
+pub(super) struct Standstill {
+    procs: Vec<Processor>,
+    world_stopping: bool,
+    since: Instant,
+}
+
+impl Standstill {
+    /// Returns as soon as every busy P has moved on, which a healthy one does in milliseconds.
+    pub fn watch(reader: &Reader) -> Result<Self> {
+        let Scheduler { mut procs, mut world_stopping, .. } = reader.scheduler()?;
+        let since = Instant::now();
+        procs.retain(|p| p.status != PStatus::Idle);
+        while !procs.is_empty() && since.elapsed() < STUCK_AFTER {
+            thread::sleep(POLL);
+            let now = reader.scheduler()?;
+            procs.retain(|p| has_not_moved(p, &now));
+            world_stopping &= now.world_stopping;
+        }
+        Ok(Self { procs, world_stopping, since })
+    }
+
+    pub fn findings(
+        mut self,
+        reader: &Reader,
+        Snapshot { scheduler, threads }: &Snapshot,
+        symbols: &mut Symboliser,
+    ) -> Result<Vec<Finding>> {
+        if threads.iter().all(|it| it.sleep.is_some_and(|it| it.reason == SleepReason::Stopped)) {
+            return Ok(vec![process_stopped()]);
+        }
+        self.procs.retain(|p| has_not_moved(p, scheduler));
+        let world_stopping = self.world_stopping && scheduler.world_stopping;
+        // The thread that stops the world marks its own P stopped, and is to blame only if all are.
+        let all_stopped = scheduler.procs.iter().all(|p| p.status == PStatus::Stopped);
+        self.procs.retain(|p| p.status != PStatus::Stopped || (all_stopped && world_stopping));
+
+        let holds_one = |it: &&ThreadSnapshot| self.procs.iter().any(|p| it.p() == Some(p.id));
+        let holders = Holder::examine(reader, threads.iter().filter(holds_one))?;
+        let scheduler = reader.scheduler()?;
+        self.procs.retain(|p| has_not_moved(p, &scheduler));
+
+        let mut findings: Vec<(Finding, u32)> = Vec::new();
+        for holder in &holders {
+            let Some(finding) = self.finding(holder, &scheduler, world_stopping, symbols) else {
+                continue;
+            };
+            let is_alike =
+                |it: &Finding| (it.kind, &it.culprit) == (finding.kind, &finding.culprit);
+            match findings.iter_mut().find(|(known, _)| is_alike(known)) {
+                Some((_, others)) => *others += 1,
+                None => findings.push((finding, 0)),
+            }
+        }
+        let counted = findings.into_iter().map(|(mut finding, others)| {
+            if others > 0 {
+                finding.evidence += &format!("; the same code holds {} Ps in all", others + 1);
+            }
+            finding
+        });
+        Ok(counted.collect())
+    }
+
+    fn finding(
+        &self,
+        Holder { thread, cpu_time }: &Holder,
+        scheduler: &Scheduler,
+        world_stopping: bool,
+        symbols: &mut Symboliser,
+    ) -> Option<Finding> {
+        let m = thread.m.as_ref()?;
+        let p = self.procs.iter().find(|p| m.p == Some(p.id))?;
+        let start = m.goroutine.and_then(|goroutine| symbols.function(goroutine.start));
+        let cause = match thread.sleep.map(|sleep| sleep.reason) {
+            _ if p.status == PStatus::Stopped => &WORLD_STOPPED,
+            _ if m.flags.in_cgo => &CGO,
+            Some(SleepReason::Syscall) => &SYSCALL,
+            Some(SleepReason::RawSyscall) => &RAW_SYSCALL,
+            Some(SleepReason::PageFault) => &PAGE_FAULT,
+            Some(SleepReason::RuntimeLock) => &RUNTIME_LOCK,
+            // The collector's workers keep their Ps for a whole cycle by design.
+            _ if !world_stopping && start.as_deref().is_none_or(starts_system_goroutine) => {
+                return None;
+            }
+            None if *cpu_time >= UNYIELDING_CPU_TIME => &UNPREEMPTIBLE,
+            _ => return None,
+        };
+        let (kind, summary) = if world_stopping && p.status != PStatus::Stopped {
+            (
+                Kind::SlowStopTheWorld,
+                "One thread keeps the world from stopping, and all others wait",
+            )
+        } else {
+            (cause.kind, cause.summary)
+        };
+        let syscall = thread.sleep.and_then(|sleep| syscall_name(sleep.syscall?));
+        let runnable = scheduler.global_queue as u64
+            + scheduler.procs.iter().map(|p| p.queue as u64).sum::<u64>();
+        let stack = symbols.frames(&thread.stack.raw());
+        let blocks_work = world_stopping || scheduler.idle_procs == 0;
+        Some(Finding {
+            kind,
+            severity: if blocks_work { Severity::Problem } else { Severity::Note },
+            summary,
+            evidence: format!(
+                "{} (tid {}) has held {} for at least {}, {}{}; runnable goroutines: {runnable}, idle Ps: {}",
+                m.id,
+                thread.tid,
+                p.id,
+                Nanos::from(self.since.elapsed()),
+                cause.doing,
+                syscall.map(|name| format!(" ({name})")).unwrap_or_default(),
+                scheduler.idle_procs,
+            ),
+            culprit: culprit(&stack, start),
+            stack,
+            advice: cause.advice,
+        })
+    }
+}
+
+fn has_not_moved(before: &Processor, scheduler: &Scheduler) -> bool {
+    let progress = |p: &Processor| (p.status, p.m, p.schedtick, p.syscalltick);
+    scheduler
+        .procs
+        .get(usize::from(before.id.0))
+        .is_some_and(|now| progress(now) == progress(before))
+}
+
+/// A thread that holds a stuck P: asleep if it was ever seen so.
+struct Holder {
+    thread: ThreadSnapshot,
+    /// Used while it was examined.
+    cpu_time: Nanos,
+}
+
+impl Holder {
+    fn examine<'a>(
+        reader: &Reader,
+        threads: impl Iterator<Item = &'a ThreadSnapshot>,
+    ) -> Result<Vec<Self>> {
+        let process = reader.target().process();
+        let used = |it: &ThreadSnapshot| process.thread_cpu_time(it.tid).unwrap_or_default();
+        let mut holders: Vec<_> = threads.map(|it| (it.clone(), used(it))).collect();
+        for _ in 0..LOOKS_FOR_SLEEP {
+            if holders.iter().all(|(thread, _)| thread.sleep.is_some()) {
+                break;
+            }
+            thread::sleep(STUCK_AFTER / LOOKS_FOR_SLEEP);
+            for (thread, _) in holders.iter_mut().filter(|(thread, _)| thread.sleep.is_none()) {
+                if let Some(again) = reader.observe_again(thread)? {
+                    *thread = again;
+                }
+            }
+        }
+        let holder = |(thread, before)| Self { cpu_time: used(&thread) - before, thread };
+        Ok(holders.into_iter().map(holder).collect())
+    }
+}
+
+fn process_stopped() -> Finding {
+    Finding {
+        kind: Kind::ProcessStopped,
+        severity: Severity::Problem,
+        summary: "The process is stopped",
+        evidence: "every thread is held by a stop signal, a debugger or the cgroup freezer".into(),
+        culprit: None,
+        stack: Vec::new(),
+        advice: "Send it SIGCONT, detach the debugger, or unpause its container.",
+    }
+}
+
+/// One way to keep a P.
+struct Cause {
+    kind: Kind,
+    summary: &'static str,
+    doing: &'static str,
+    advice: &'static str,
+}
+
+const SYSMON_ADVICE: &str = "sysmon should have retaken the P within 20 ms: check whether it is \
+                             starved of CPU, with `gmp-probe --pid`.";
+const CGO: Cause = Cause {
+    kind: Kind::PHeldInCgo,
+    summary: "A C call is holding a P",
+    doing: "in a C call",
+    advice: SYSMON_ADVICE,
+};
+const SYSCALL: Cause = Cause {
+    kind: Kind::PHeldInSyscall,
+    summary: "A syscall is holding a P",
+    doing: "blocked in a syscall",
+    advice: SYSMON_ADVICE,
+};
+const RAW_SYSCALL: Cause = Cause {
+    kind: Kind::PHeldInRawSyscall,
+    summary: "A thread is blocked in the kernel with its P",
+    doing: "blocked in a syscall that the runtime was not told of",
+    advice: "Make calls that can block with syscall.Syscall or ordinary cgo, so that the P is handed on.",
+};
+const PAGE_FAULT: Cause = Cause {
+    kind: Kind::PHeldInPageFault,
+    summary: "A thread is waiting for a page with its P",
+    doing: "blocked in a page fault",
+    advice: "Check swap and the disk behind any mapped file; read such files with pread, which frees the P.",
+};
+const RUNTIME_LOCK: Cause = Cause {
+    kind: Kind::RuntimeLockContention,
+    summary: "A thread is waiting for a runtime lock with its P",
+    doing: "blocked on a runtime lock",
+    advice: "The cause is the lock's holder: look for a thread below that holds locks.",
+};
+const UNPREEMPTIBLE: Cause = Cause {
+    kind: Kind::UnpreemptibleCode,
+    summary: "Running code is not yielding its P",
+    doing: "running without a preemption",
+    advice: "Remove asyncpreemptoff from GODEBUG, or split up the loop or assembly call. \
+             `gmp-probe --pid` names the line.",
+};
+const WORLD_STOPPED: Cause = Cause {
+    kind: Kind::SlowStopTheWorld,
+    summary: "The world is stopped",
+    doing: "with the world stopped",
+    advice: "Avoid runtime.Stack(all), debug=2 goroutine profiles and heap dumps in a large process.",
+};

@@ -1,0 +1,5 @@
+//! Results, in each form that they can take.
+
+pub mod dump;
+pub mod list;
+pub mod style;

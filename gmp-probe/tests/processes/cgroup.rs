@@ -1,0 +1,73 @@
+//! Cgroups of the tests' own, under either version.
+
+use anyhow::{Context, Result};
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    sync::atomic::{AtomicU32, Ordering},
+};
+
+const MOUNT: &str = "/sys/fs/cgroup";
+
+pub struct Cgroup {
+    dir: PathBuf,
+}
+
+fn is_v2() -> bool {
+    Path::new(MOUNT).join("cgroup.controllers").exists()
+}
+
+impl Cgroup {
+    pub fn new(controller: &str) -> Result<Self> {
+        static MADE: AtomicU32 = AtomicU32::new(0);
+        let number = MADE.fetch_add(1, Ordering::Relaxed);
+        let top = Path::new(MOUNT).join(if is_v2() { "" } else { controller });
+        Self::make(&top, &format!("gmp-probe-test-{}-{number}", std::process::id()))
+    }
+
+    /// Drop it before its parent.
+    pub fn child(&self, name: &str) -> Result<Self> {
+        Self::make(&self.dir, name)
+    }
+
+    fn make(parent: &Path, name: &str) -> Result<Self> {
+        if is_v2() {
+            fs::write(parent.join("cgroup.subtree_control"), "+cpu")?;
+        }
+        let dir = parent.join(name);
+        fs::create_dir(&dir).with_context(|| format!("cannot make {}", dir.display()))?;
+        Ok(Self { dir })
+    }
+
+    pub fn admit(&self, pid: u32) -> Result<()> {
+        Ok(fs::write(self.dir.join("cgroup.procs"), pid.to_string())?)
+    }
+
+    /// The period is the default, 100 ms.
+    pub fn limit(&self, quota_millis: u32) -> Result<()> {
+        let file = if is_v2() { "cpu.max" } else { "cpu.cfs_quota_us" };
+        Ok(fs::write(self.dir.join(file), (quota_millis * 1000).to_string())?)
+    }
+
+    pub fn freeze(&self, frozen: bool) -> Result<()> {
+        let (file, states) = if is_v2() {
+            ("cgroup.freeze", ["0", "1"])
+        } else {
+            ("freezer.state", ["THAWED", "FROZEN"])
+        };
+        Ok(fs::write(self.dir.join(file), states[usize::from(frozen)])?)
+    }
+}
+
+impl Drop for Cgroup {
+    /// Its members may take a moment to die.
+    fn drop(&mut self) {
+        _ = self.freeze(false);
+        for _ in 0..200 {
+            if fs::remove_dir(&self.dir).is_ok() {
+                return;
+            }
+            std::thread::sleep(std::time::Duration::from_millis(10));
+        }
+    }
+}

@@ -1,0 +1,81 @@
+//! The programs of `fixtures/processes`, and ways to run gmp-probe on them.
+
+use anyhow::Result;
+use serde_json::Value;
+use std::{ffi::OsStr, fs, path::PathBuf, process::Command};
+use xtask::{
+    fixture::Fixture,
+    go::Version,
+    harness::{Outcome, Process},
+};
+
+pub const GMP_PROBE: &str = env!("CARGO_BIN_EXE_gmp-probe");
+pub const OLDEST_AND_NEWEST: [Version; 2] = [Version::OLDEST, Version::NEWEST];
+
+pub fn build(name: &str, version: Version) -> Result<PathBuf> {
+    Fixture::program("processes", name).stripped().build(version)
+}
+
+pub fn run(command: &mut Command) -> Result<Outcome> {
+    Process::spawn(command)?.finish()
+}
+
+pub fn json(command: &mut Command) -> Result<Value> {
+    run(command.args(["--format", "json"]))?.succeeded()?.json()
+}
+
+/// `program`, run through `wrapper`: a command line such as `unshare --pid --fork`, or nothing.
+pub fn wrapped(wrapper: &str, program: impl AsRef<OsStr>) -> Command {
+    let mut command = Command::new("env");
+    command.args(wrapper.split_whitespace()).arg(program);
+    command
+}
+
+/// The process at the end of a chain of wrappers that fork.
+pub fn innermost(pid: u32) -> u32 {
+    let children = fs::read_to_string(format!("/proc/{pid}/task/{pid}/children"));
+    children.ok().and_then(|child| child.trim().parse().ok()).map_or(pid, innermost)
+}
+
+/// A program that obeys commands.
+pub struct Puppet {
+    pub process: Process,
+    /// In the tests' own pid namespace.
+    pub pid: u32,
+}
+
+impl Puppet {
+    pub fn start(name: &str, version: Version) -> Result<Self> {
+        Self::spawn(&mut Command::new(build(name, version)?))
+    }
+
+    pub fn spawn(command: &mut Command) -> Result<Self> {
+        let mut process = Process::spawn(command.env("GOMAXPROCS", "2"))?;
+        process.await_stdout("ready")?;
+        Ok(Self { pid: innermost(process.pid()), process })
+    }
+
+    pub fn order(&mut self, command: &str) -> Result<()> {
+        self.process.send_line(command)?;
+        self.process.await_stdout("done").map(drop)
+    }
+
+    /// `gmp-probe ARGUMENTS --pid PID`.
+    pub fn probe(&self, arguments: &[&str]) -> Command {
+        let mut command = Command::new(GMP_PROBE);
+        command.args(arguments).args(["--pid", &self.pid.to_string()]);
+        command
+    }
+
+    pub fn dump(&self) -> Result<Value> {
+        json(&mut self.probe(&["dump"]))
+    }
+}
+
+/// Asserts that gmp-probe refused, in one message that says all of `words`.
+#[track_caller]
+pub fn assert_refusal(Outcome { status, stdout, stderr }: &Outcome, words: &[&str]) {
+    assert_eq!((status.code(), stdout.as_str()), (Some(1), ""), "{stderr}");
+    assert_eq!(stderr.matches("gmp-probe: ").count(), 1, "{stderr}");
+    assert!(words.iter().all(|word| stderr.contains(word)), "not all of {words:?} in: {stderr}");
+}

@@ -1,0 +1,98 @@
+//! `gmp-probe list`, `--name` and `--container`, in a pid namespace that holds only the test's own.
+
+use crate::{
+    cgroup::Cgroup,
+    puppet::{GMP_PROBE, Puppet, assert_refusal, build, json, run, wrapped},
+};
+use anyhow::Result;
+use serde_json::json;
+use std::{fs, process::Command};
+use xtask::{go::Version, harness::items};
+
+const LONG_NAME: &str = "checkout-service-with-a-long-name";
+
+/// A pid namespace whose first process is a `puppet`.
+struct Host {
+    init: Puppet,
+}
+
+impl Host {
+    fn new() -> Result<Self> {
+        let unshare = "unshare --pid --fork --kill-child --mount-proc";
+        Ok(Self { init: Puppet::spawn(&mut wrapped(unshare, build("puppet", Version::NEWEST)?))? })
+    }
+
+    fn command(&self, program: impl AsRef<std::ffi::OsStr>) -> Command {
+        wrapped(&format!("nsenter --pid --mount --target {}", self.init.pid), program)
+    }
+
+    fn probe(&self, arguments: &[&str]) -> Command {
+        let mut command = self.command(GMP_PROBE);
+        command.args(arguments);
+        command
+    }
+}
+
+#[test]
+fn go_processes_are_listed_and_selected_by_name_or_container() -> Result<()> {
+    let id = "c0ffee".repeat(11)[..64].to_owned();
+    let pod = Cgroup::new("cpu")?;
+    let container = pod.child(&format!("cri-containerd-{id}.scope"))?;
+    pod.limit(150)?;
+    let directory = tempfile::tempdir()?;
+    let checkout = directory.path().join(LONG_NAME);
+    run(Command::new("cp").arg(build("parked", Version::OLDEST)?).arg(&checkout))?.succeeded()?;
+
+    let host = Host::new()?;
+    let _outside = Puppet::spawn(&mut host.command(&checkout))?;
+    let inside = Puppet::spawn(&mut host.command(&checkout))?;
+    container.admit(inside.pid)?;
+    fs::remove_file(&checkout)?;
+
+    let list = json(&mut host.probe(&["list"]))?;
+    let [init, outside, inside] = items(&list)? else { panic!("{list}") };
+    assert_eq!(
+        (&init["pid"], &init["name"], &init["gomaxprocs"]),
+        (&json!(1), &json!("puppet"), &json!(2))
+    );
+    assert_eq!((&outside["name"], &outside["container"]), (&json!(LONG_NAME), &json!(null)));
+    assert!(inside["go_version"].as_str().unwrap().starts_with("go1.17"), "{inside}");
+    assert!(inside["threads"].as_u64() > Some(2), "{inside}");
+    assert_eq!(
+        (&inside["container"]["id"], &inside["cpu_limit"]["quota_ns"]),
+        (&json!(id), &json!(150_000_000))
+    );
+    let table = run(&mut host.probe(&["list"]))?.succeeded()?.stdout;
+    assert!(table.lines().last().unwrap().ends_with("1.5 CPUs   c0ffeec0ffee"), "{table}");
+
+    let selected = |options: &[&str]| {
+        json(host.probe(&["dump"]).args(options)).map(|it| it["target"]["pid"].clone())
+    };
+    assert_eq!(selected(&["--name", "puppet"])?, 1);
+    assert_eq!(selected(&["--container", "c0ffee"])?, inside["pid"]);
+    assert_eq!(selected(&["--name", &LONG_NAME[..15], "--container", &id])?, inside["pid"]);
+
+    let [first, second] = [outside, inside].map(|it| format!("--pid {} ", it["pid"]));
+    assert_refusal(
+        &run(&mut host.probe(&["dump", "--name", LONG_NAME]))?,
+        &[&first, &second, "c0ffee"],
+    );
+    assert_refusal(
+        &run(&mut host.probe(&["dump", "--name", "nginx"]))?,
+        &["named nginx", "puppet"],
+    );
+    Ok(())
+}
+
+#[test]
+fn a_name_cannot_steer_the_terminal() -> Result<()> {
+    let mut host = Host::new()?;
+    host.init.order("rename a\x1b[2J) \u{202e}ééé")?;
+    for arguments in [&["list"][..], &["dump", "--pid", "1"], &["dump", "--name", "x"]] {
+        // Forced, so that no filter for pipes hides the escape.
+        let outcome = run(host.probe(arguments).env("CLICOLOR_FORCE", "1"))?;
+        let text = outcome.stdout + &outcome.stderr;
+        assert!(text.contains("a�[2J) �éé�"), "{text}");
+    }
+    Ok(())
+}
