@@ -31,6 +31,8 @@ pub enum Mode {
     ExternalLink,
     /// Linked externally, with the C library inside.
     Static,
+    /// Linked by lld, which leaves relocated words zero in the file.
+    Lld,
     Trimpath,
     /// `-N -l`, as debuggers want it.
     Unoptimised,
@@ -54,7 +56,7 @@ impl Mode {
             Self::Race => Some("-race"),
             Self::CShared => Some("-buildmode=c-shared"),
             Self::CArchive => Some("-buildmode=c-archive"),
-            Self::Stripped | Self::Cgo | Self::ExternalLink | Self::Static => None,
+            Self::Stripped | Self::Cgo | Self::ExternalLink | Self::Static | Self::Lld => None,
         }
     }
 
@@ -63,6 +65,7 @@ impl Mode {
             Self::Stripped => Some("-s -w"),
             Self::ExternalLink => Some("-linkmode=external"),
             Self::Static => Some("-linkmode=external -extldflags=-static"),
+            Self::Lld => Some("-linkmode=external -extldflags=-fuse-ld=lld"),
             _ => None,
         }
     }

@@ -12,6 +12,7 @@ pub mod go;
 pub mod harness;
 pub mod host;
 pub mod lint;
+pub mod matrix;
 pub mod rust;
 pub mod test;
 mod verdict;

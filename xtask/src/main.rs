@@ -8,7 +8,7 @@ use std::{
 use xtask::{
     accuracy, bench, bpf, demo, dist,
     host::{Arch, announce, as_root},
-    lint, test, vm, workspace,
+    lint, matrix, test, vm, workspace,
 };
 
 /// The project's chores. Each gets the tools that it needs, and says so first.
@@ -54,6 +54,8 @@ enum Task {
     Accuracy(accuracy::Options),
     /// Measure what gmp-probe costs, beside other tracers
     Bench(bench::Options),
+    /// Diagnose a stripped program from every Go release, built in every way
+    Matrix(matrix::Options),
 }
 
 fn main() -> ExitCode {
@@ -66,6 +68,7 @@ fn main() -> ExitCode {
 fn run(task: Task) -> Result<ExitCode> {
     match task {
         Task::Accuracy(options) => accuracy::run(&options)?,
+        Task::Matrix(options) => matrix::run(&options)?,
         Task::Bench(options) => bench::run(&options)?,
         Task::Build { bpf_only } => {
             bpf::refresh()?;

@@ -148,3 +148,39 @@ impl Validator<'_> {
             && is_empty(sched.runq_tail)? == (len == 0))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::target::{Target, process::Process};
+    use gmp_probe_common::ids::Pid;
+    use xtask::{go::Version, matrix::Build};
+
+    /// The first field of `sched`, which is never below 16.
+    const GOID_COUNTER: Offset = Offset(0);
+
+    #[test]
+    fn a_wrong_offset_breaks_the_rule_that_uses_it() -> anyhow::Result<()> {
+        let program = Build::Cgo.stripped(Version::NEWEST)?.start()?;
+        let target = Target::open(Process::open(Pid(program.pid()))?)?;
+        type Mistake = fn(&mut GoLayout, &mut Globals);
+        let mistakes: [(&str, Mistake); 5] = [
+            ("m0", |layout, _| layout.g.m.0 += 8),
+            ("allm", |_, globals| globals.allm = globals.allp),
+            ("allp", |_, globals| globals.allp = globals.allm),
+            ("sched", |_, globals| globals.sched.npidle = GOID_COUNTER),
+            ("the global run queue", |_, globals| globals.sched.runq_head = GOID_COUNTER),
+        ];
+        for (expected, mistake) in mistakes {
+            let (mut layout, mut globals) = (*target.layout(), *target.globals());
+            mistake(&mut layout, &mut globals);
+            let memory = target.process().memory();
+            let outcome = Validator { memory, layout: &layout, globals: &globals }.validate();
+            assert!(
+                matches!(outcome, Err(Failure::Broken(rule)) if rule.starts_with(expected)),
+                "{expected}"
+            );
+        }
+        Ok(())
+    }
+}

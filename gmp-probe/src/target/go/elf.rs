@@ -123,12 +123,11 @@ impl Elf {
 
     /// The non-null pointer that the loader leaves at `address`.
     pub fn pointer(&self, address: Address) -> Option<Address> {
-        // lld leaves a relocated word zero in the file; other linkers write the addend there too.
-        let linked = match self.value::<u64>(address)? {
-            0 => self.addend(address.0.wrapping_sub(self.bias))?,
-            in_place => in_place,
-        };
-        Some(self.loaded(linked))
+        // A word that has a relocation may hold anything in the file: lld leaves it zero, and GNU
+        // ld on arm64 counts the addend twice.
+        let linked =
+            self.addend(address.0.wrapping_sub(self.bias)).or_else(|| self.value(address))?;
+        (linked != 0).then(|| self.loaded(linked))
     }
 
     fn addend(&self, linked_at: u64) -> Option<u64> {

@@ -34,7 +34,7 @@ struct Record {
 pub struct FuncId(u8);
 
 impl FuncId {
-    const NORMAL: Self = Self(0);
+    pub(super) const NORMAL: Self = Self(0);
 }
 
 /// A source position. One instruction has several where calls were inlined.
@@ -142,14 +142,24 @@ impl<'a> Function<'a> {
         (name != u32::MAX).then(|| elf.c_string(module.file_names.plus(name.into())))?
     }
 
-    /// The function inlined at `pc`, and an instruction that stands for the call to it.
-    fn inlined_call(&self, pc: Address) -> Option<(String, FuncId, Address)> {
-        let elf = &self.table.elf;
+    /// Whether the calls inlined at every 16th byte can all be decoded.
+    pub(super) fn has_readable_inlining(&self) -> bool {
+        let pcs = (0..self.code.len.min(1024)).step_by(16).map(|at| self.code.start.plus(at));
+        pcs.filter(|&pc| self.inline_index(pc).is_some()).all(|pc| self.inlined_call(pc).is_some())
+    }
+
+    fn inline_index(&self, pc: Address) -> Option<u64> {
         if self.record.pcdata_count <= PCDATA_INLINE_INDEX {
             return None;
         }
-        let indices = elf.value(self.pcdata.plus(u64::from(PCDATA_INLINE_INDEX) * 4))?;
-        let index = u64::from(self.pc_value(indices, pc)?);
+        let indices = self.table.elf.value(self.pcdata.plus(u64::from(PCDATA_INLINE_INDEX) * 4))?;
+        self.pc_value(indices, pc).map(u64::from)
+    }
+
+    /// The function inlined at `pc`, and an instruction that stands for the call to it.
+    fn inlined_call(&self, pc: Address) -> Option<(String, FuncId, Address)> {
+        let elf = &self.table.elf;
+        let index = self.inline_index(pc)?;
         let tree = self.funcdata(FUNCDATA_INLINE_TREE)?;
         let (id, name, call_site) = if self.table.module.format == Format::Go120 {
             let [id, name, call_site, _] = elf.value::<[u32; 4]>(tree.plus(index * 16))?;
@@ -158,7 +168,7 @@ impl<'a> Function<'a> {
             let [id, _, _, name, call_site] = elf.value::<[u32; 5]>(tree.plus(index * 20))?;
             ((id >> 16) as u8, name, call_site)
         };
-        // A release that moved the tree would otherwise yield the tails of unrelated names.
+        // These checks tell a real tree from whatever a later release may put in its place.
         let before_name = self.table.module.function_names.plus(u64::from(name).wrapping_sub(1));
         let starts_name = name == 0 || elf.value::<u8>(before_name) == Some(0);
         let call_site = self.code.start.plus(call_site.into());

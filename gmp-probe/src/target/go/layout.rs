@@ -98,6 +98,9 @@ impl GoBinary {
 
     /// All but `g_slot`, which may be known only to the process: see [`Self::g_slot`].
     pub fn layout(&self, globals: &Globals) -> Result<GoLayout, BinaryError> {
+        // Without them, stacks would pair one function's name with another's line.
+        let inlining = self.required_function("runtime.sysmon")?.has_readable_inlining();
+        inlining.then_some(()).or_missing("the tables of inlined calls")?;
         Ok(GoLayout {
             text: self.text(),
             code: self.runtime_code()?,

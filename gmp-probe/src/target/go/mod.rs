@@ -51,8 +51,8 @@ impl GoBinary {
         let architecture = elf.architecture().ok_or_else(|| {
             BinaryError::Unsupported("it was built for neither amd64 nor arm64".into())
         })?;
-        let module =
-            ModuleData::find(&elf).or_missing(format_args!("the function table of {version}"))?;
+        let module = ModuleData::find(&elf, &version)
+            .or_missing(format_args!("the function table of {version}"))?;
         Ok(Self { table: Pclntab::new(elf, module, architecture), version })
     }
 

@@ -1,6 +1,6 @@
 //! `runtime.firstmoduledata`: the linker's directory of a Go binary.
 
-use super::Elf;
+use super::{Elf, GoVersion};
 use gmp_probe_common::{ids::Address, layout::CodeRange};
 use std::ops::Range;
 
@@ -22,6 +22,8 @@ const FUNCTION_INDEX: usize = 16;
 const TEXT: usize = 22;
 /// The starts of `noptrdata`, `data`, `bss` and `noptrbss`. Each is followed by its end.
 const VARIABLES: [usize; 4] = [24, 26, 28, 30];
+/// Where `textsectmap` may be.
+const TEXT_SECTIONS: Range<usize> = 36..64;
 
 pub(super) struct ModuleData {
     pub format: Format,
@@ -32,7 +34,7 @@ pub(super) struct ModuleData {
     pub function_records: Address,
     pub function_index: Address,
     pub function_count: u64,
-    /// What funcdata offsets count from. Go 1.17 has pointers instead.
+    /// What funcdata offsets count from. Unused in Go 1.17, which has pointers.
     pub funcdata_base: Option<Address>,
     /// Not `.text`, which an external linker begins with C code.
     pub text: CodeRange,
@@ -40,14 +42,14 @@ pub(super) struct ModuleData {
 }
 
 impl ModuleData {
-    pub fn find(elf: &Elf) -> Option<Self> {
+    pub fn find(elf: &Elf, version: &GoVersion) -> Option<Self> {
         let regions = elf.data_regions(&[".go.module", ".noptrdata"]);
         elf.scan(&regions, size_of::<[u64; TEXT]>(), |at, bytes| {
             // Lengths and capacities need no relocation, so they are a cheap first test.
             let word = |index: usize| &bytes[index * 8..][..8];
             let is_full_slice = |at| word(at + 1) == word(at + 2) && word(at + 1) != [0; 8];
             let tables = [FUNCTION_NAMES, COMPILATION_UNITS, FILE_NAMES, PC_TABLES];
-            tables.into_iter().all(is_full_slice).then(|| Self::read(elf, at))?
+            tables.into_iter().all(is_full_slice).then(|| Self::read(elf, version, at))?
         })
     }
 
@@ -56,14 +58,14 @@ impl ModuleData {
         self.variables.iter().any(|section| section.contains(&address))
     }
 
-    fn read(elf: &Elf, at: Address) -> Option<Self> {
+    fn read(elf: &Elf, version: &GoVersion, at: Address) -> Option<Self> {
         let word = |index: usize| at.plus(index as u64 * 8);
         let pointer = |index| elf.pointer(word(index));
         let header = pointer(0)?;
-        let (format, funcdata_base) = match elf.value::<u32>(header)? {
-            0xffff_fffa => (Format::Go116, None),
-            0xffff_fff0 => (Format::Go118, pointer(38)),
-            0xffff_fff1 => (Format::Go120, pointer(40)),
+        let format = match elf.value::<u32>(header)? {
+            0xffff_fffa => Format::Go116,
+            0xffff_fff0 => Format::Go118,
+            0xffff_fff1 => Format::Go120,
             _ => return None,
         };
         let function_count = elf.value::<u64>(header.plus(8))?;
@@ -71,6 +73,12 @@ impl ModuleData {
         if elf.value::<u64>(word(FUNCTION_INDEX + 1))?.checked_sub(1)? != function_count {
             return None;
         }
+        // The words between the variables and `textsectmap` change often. That slice has one
+        // element on our architectures, and `gofunc` precedes it, or `epclntab` from Go 1.26.
+        let is_text_sections = |&index: &usize| elf.value(word(index + 1)) == Some([1_u64, 1]);
+        let distance = if version.minor() < 26 { 1 } else { 2 };
+        let funcdata_base =
+            TEXT_SECTIONS.into_iter().find(is_text_sections).and_then(|it| pointer(it - distance));
         let start = pointer(TEXT)?;
         let variables = VARIABLES.map(|index| Some(pointer(index)?..pointer(index + 1)?));
         Some(Self {
