@@ -69,7 +69,7 @@ fn read(source: impl Source + 'static, stage: Stage) -> Result<(), BinaryError> 
     let text = binary.text();
     let pcs = || (0..32).map(|step| text.start.plus(text.len / 32 * step));
     if stage == Stage::Elf {
-        let symbols = CSymbols::read(binary.elf(), CodeRange::default());
+        let symbols = CSymbols::read(binary.elf(), CodeRange::default(), 10_000);
         pcs().for_each(|pc| drop(symbols.function_at(binary.elf(), pc)));
         return Ok(());
     }

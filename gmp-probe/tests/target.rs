@@ -6,7 +6,13 @@ use gmp_probe::{
     target::{Target, TargetError, process::Process},
 };
 use gmp_probe_common::{ids::Pid, time::Nanos};
-use std::{fs, os::unix::process::CommandExt, path::Path, process::Command, time::Duration};
+use std::{
+    fs,
+    os::unix::process::CommandExt,
+    path::Path,
+    process::{Command, Stdio},
+    time::Duration,
+};
 use tempfile::TempDir;
 use xtask::{
     go::Version,
@@ -73,6 +79,19 @@ fn a_runtime_that_has_not_started_is_waited_for() -> Result<()> {
     assert_eq!(unsafe { libc::ptrace(libc::PTRACE_DETACH, pid, 0, 0) }, 0);
     program.await_stderr("ready")?;
     assert_eq!(starting.retry()?.gomaxprocs()?, 1);
+    Ok(())
+}
+
+#[test]
+fn a_program_in_the_middle_of_its_exec_is_known_to_be_go() -> Result<()> {
+    let mut command = Build::Pie.stripped(Version::NEWEST)?.command();
+    for _ in 0..50 {
+        let mut child = command.stderr(Stdio::null()).spawn()?;
+        let outcome = open(child.id());
+        child.kill()?;
+        child.wait()?;
+        assert!(matches!(outcome, Ok(_) | Err(TargetError::NotStarted(_))), "{outcome:?}");
+    }
     Ok(())
 }
 

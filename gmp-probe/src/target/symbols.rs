@@ -13,7 +13,7 @@ use gmp_probe_common::ids::Address;
 use rustc_hash::FxHashMap;
 use std::sync::Arc;
 
-const MAX_CACHED_ADDRESSES: usize = 16_384;
+const MAX_CACHED_FRAMES: usize = 16_384;
 
 /// A stack as a frame-pointer walk gives it.
 #[derive(Clone, Copy, Debug)]
@@ -30,6 +30,7 @@ pub struct Symboliser {
     origins: OriginRules,
     c_code: CCode,
     cache: FxHashMap<Address, Vec<Arc<Frame>>>,
+    cached_frames: usize,
 }
 
 impl Symboliser {
@@ -39,6 +40,7 @@ impl Symboliser {
             origins: target.binary().origin_rules(),
             c_code: CCode::new(target.process.clone(), target.module.clone()),
             cache: FxHashMap::default(),
+            cached_frames: 0,
         }
     }
 
@@ -72,11 +74,13 @@ impl Symboliser {
         } else {
             self.c_code.frame(pc).map(Arc::new).into_iter().collect()
         };
-        if self.cache.len() >= MAX_CACHED_ADDRESSES {
+        if self.cached_frames >= MAX_CACHED_FRAMES {
             self.cache.clear();
+            self.cached_frames = 0;
         }
         // An address in no code now may be in a library later.
         if !frames.is_empty() {
+            self.cached_frames += frames.len();
             self.cache.insert(pc, frames.clone());
         }
         frames

@@ -22,6 +22,8 @@ use std::{
 const REFRESH_INTERVAL: Duration = Duration::from_millis(500);
 /// Each holds a descriptor and its symbols. Further files are named by offset.
 const MAX_OPEN_FILES: usize = 64;
+/// In all files together, at 16 bytes each.
+const MAX_SYMBOLS: usize = 2 << 20;
 
 struct Object {
     mapping: Mapping,
@@ -78,17 +80,17 @@ impl CCode {
 
     fn file<'a>(&'a self, object: &'a Object) -> Option<&'a (Elf, CSymbols)> {
         let open = || {
-            let open_files =
-                self.objects.iter().filter(|it| matches!(it.file.get(), Some(Some(_))));
+            let open_files = || self.objects.iter().filter_map(|it| it.file.get()?.as_ref());
             let file = if object.mapping == self.module.mapping {
                 self.module.file.try_clone().ok()?
-            } else if object.mapping.inode != 0 && open_files.count() < MAX_OPEN_FILES {
+            } else if object.mapping.inode != 0 && open_files().count() < MAX_OPEN_FILES {
                 self.process.open_mapping(&object.mapping).ok()?
             } else {
                 return None;
             };
             let elf = mapped_elf(file, &object.mapping).ok()?;
-            let symbols = CSymbols::read(&elf, self.module.binary.text());
+            let held: usize = open_files().map(|(_, symbols)| symbols.count()).sum();
+            let symbols = CSymbols::read(&elf, self.module.binary.text(), MAX_SYMBOLS - held);
             Some((elf, symbols))
         };
         object.file.get_or_init(open).as_ref()

@@ -9,7 +9,7 @@ use super::{
 };
 use gmp_probe_common::{
     ids::Address,
-    layout::{GoLayout, Offset},
+    layout::{BLOCK_BYTES, GoLayout, Offset},
 };
 use std::{thread, time::Duration};
 
@@ -141,11 +141,12 @@ impl Validator<'_> {
 
     fn queue_is_consistent(&self) -> Result<bool, MemoryError> {
         let sched = &self.globals.sched;
-        let len: i32 = self.memory.read_pod(sched.address.field(sched.runq_len))?;
-        let is_empty = |end| Ok(self.word(sched.address, end)? == 0);
-        Ok(len >= 0
-            && is_empty(sched.runq_head)? == (len == 0)
-            && is_empty(sched.runq_tail)? == (len == 0))
+        // In one read, because a busy queue changes in less time than a system call takes.
+        let words: [u64; BLOCK_BYTES / 8] = self.memory.read_pod(sched.address)?;
+        let word = |field: Offset| words[usize::from(field.0) / 8];
+        let len = word(sched.runq_len) as i32;
+        let agrees = |end| (word(end) == 0) == (len == 0);
+        Ok(len >= 0 && agrees(sched.runq_head) && agrees(sched.runq_tail))
     }
 }
 

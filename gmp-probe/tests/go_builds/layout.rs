@@ -5,6 +5,7 @@ use anyhow::{Context, Result};
 use gmp_probe::target::go::{Elf, GSlot, GoBinary, RuntimeStruct};
 use gmp_probe_common::{ids::Address, layout::*};
 use object::{Endianness, Object, RelocationFlags, elf, read::elf::ProgramHeader};
+use std::mem::offset_of;
 use xtask::{go::Version, host::Arch, matrix::Build};
 
 pub fn check(go: Version, build: Build, arch: Arch) -> Result<()> {
@@ -21,9 +22,18 @@ pub fn check(go: Version, build: Build, arch: Arch) -> Result<()> {
     for (of, name) in [(RuntimeStruct::G, "g"), (RuntimeStruct::M, "m"), (RuntimeStruct::P, "p")] {
         assert_eq!(Some(binary.fields(of)?.size()?), oracle.size(name));
     }
+    check_without_sections(&layout, file.clone())?;
     let reasons = binary.wait_reasons()?;
     assert_eq!(reasons[..3], ["", "GC assist marking", "IO wait"]);
     assert!(reasons.iter().any(|reason| reason == "preempted"), "{reasons:?}");
+    Ok(())
+}
+
+/// As `sstrip` leaves a file.
+fn check_without_sections(layout: &GoLayout, mut file: Vec<u8>) -> Result<()> {
+    file[offset_of!(elf::FileHeader64<Endianness>, e_shnum)..][..2].fill(0);
+    let binary = GoBinary::parse(Elf::parse(Box::new(file))?)?;
+    assert_eq!(&binary.layout(&binary.globals()?)?, layout);
     Ok(())
 }
 

@@ -4,7 +4,6 @@ use super::Elf;
 use gmp_probe_common::{ids::Address, layout::CodeRange};
 use object::{LittleEndian as LE, elf};
 
-const MAX_SYMBOLS: u64 = 2 << 20;
 const SYMBOLS_PER_READ: usize = 2048;
 const SYMBOL_BYTES: u64 = size_of::<elf::Sym64<LE>>() as u64;
 
@@ -21,8 +20,9 @@ pub struct CSymbols {
 }
 
 impl CSymbols {
-    /// Reads `.symtab`, or `.dynsym` in a stripped file, leaving out what lies in `go_text`.
-    pub fn read(file: &Elf, go_text: CodeRange) -> Self {
+    /// Reads up to `limit` entries of `.symtab`, or of `.dynsym` in a stripped file, and leaves
+    /// out what lies in `go_text`.
+    pub fn read(file: &Elf, go_text: CodeRange, limit: usize) -> Self {
         let of_type = |kind| file.sections().iter().find(|it| it.sh_type.get(LE) == kind);
         let Some(table) = of_type(elf::SHT_SYMTAB).or_else(|| of_type(elf::SHT_DYNSYM)) else {
             return Self::default();
@@ -30,7 +30,7 @@ impl CSymbols {
         let Some(names) = file.sections().get(table.sh_link.get(LE) as usize) else {
             return Self::default();
         };
-        let count = (table.sh_size.get(LE) / SYMBOL_BYTES).min(MAX_SYMBOLS);
+        let count = (table.sh_size.get(LE) / SYMBOL_BYTES).min(limit as u64);
         let mut by_address: Vec<_> = (0..count)
             .step_by(SYMBOLS_PER_READ)
             .flat_map(|first| {
@@ -47,6 +47,10 @@ impl CSymbols {
             .collect();
         by_address.sort_unstable_by_key(|symbol| symbol.start);
         Self { by_address, names_offset: names.sh_offset.get(LE) }
+    }
+
+    pub fn count(&self) -> usize {
+        self.by_address.len()
     }
 
     /// The function that holds `pc`, and its name.

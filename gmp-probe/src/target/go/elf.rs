@@ -7,6 +7,7 @@ use object::{LittleEndian as LE, elf};
 use std::ops::Range;
 
 const MAX_SEGMENTS: usize = 256;
+const MAX_SECTIONS: usize = 1024;
 const MAX_DYNAMIC_ENTRIES: usize = 1024;
 /// Longer names, which only generic instantiations and C++ have, are cut.
 const MAX_NAME_BYTES: usize = 1024;
@@ -69,7 +70,11 @@ impl Elf {
             .next()
             .map(|dynamic| relative_relocations(&*source, dynamic.p_offset.get(LE)))
             .unwrap_or_default();
-        let sections = records(&*source, header.e_shoff.get(LE), header.e_shnum.get(LE).into());
+        let sections = records(
+            &*source,
+            header.e_shoff.get(LE),
+            usize::from(header.e_shnum.get(LE)).min(MAX_SECTIONS),
+        );
         Ok(Self { source, header, segments, sections, relocations, bias: 0 })
     }
 
@@ -180,8 +185,7 @@ impl Elf {
     /// file without section headers, all writable segments.
     pub(super) fn data_regions(&self, names: &[&str]) -> Vec<Range<Address>> {
         let region = |linked_at, len| self.loaded(linked_at)..self.loaded(linked_at).plus(len);
-        let Some(section_names) = self.sections.get(usize::from(self.header.e_shstrndx.get(LE)))
-        else {
+        let Some(section_names) = self.section_names() else {
             let writable = self.segments.iter().filter(|it| it.flags & elf::PF_W != 0);
             return writable.map(|it| region(it.linked_at, it.len)).collect();
         };
@@ -216,6 +220,14 @@ impl Elf {
                 .step_by(8)
                 .find_map(|(at, bytes)| recognise(Address(start).plus(at as u64), bytes))
         })
+    }
+
+    pub fn has_sections(&self) -> bool {
+        self.section_names().is_some()
+    }
+
+    fn section_names(&self) -> Option<&elf::SectionHeader64<LE>> {
+        self.sections.get(usize::from(self.header.e_shstrndx.get(LE)))
     }
 
     pub(super) fn sections(&self) -> &[elf::SectionHeader64<LE>] {

@@ -15,6 +15,7 @@ mod histogram;
 mod layout;
 mod module_data;
 mod origin;
+mod pc_values;
 mod pclntab;
 mod probe_site;
 mod source;

@@ -16,7 +16,7 @@ pub struct OriginRules {
 impl GoBinary {
     pub fn origin_rules(&self) -> OriginRules {
         let stopm = self.runtime_function("runtime.stopm");
-        let file = stopm.and_then(|stopm| stopm.file(stopm.code().start)).unwrap_or_default();
+        let file = stopm.and_then(|stopm| stopm.own_file()).unwrap_or_default();
         OriginRules {
             standard_root: file.strip_suffix("runtime/proc.go").unwrap_or_default().to_owned(),
             // Every release tags it as a wrapper, to keep it out of tracebacks.

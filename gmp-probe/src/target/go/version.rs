@@ -34,7 +34,11 @@ impl GoVersion {
 
     /// `None` if the file has no Go build information.
     pub(super) fn read(elf: &Elf) -> Option<Result<Self, BinaryError>> {
-        let regions = elf.data_regions(&[".go.buildinfo"]);
+        let mut regions = elf.data_regions(&[".go.buildinfo"]);
+        if elf.has_sections() {
+            // The header begins its section.
+            regions.iter_mut().for_each(|region| region.end = region.start.plus(1));
+        }
         let text = elf.scan(&regions, 16, |at, header| {
             header.starts_with(BUILD_INFO_MAGIC).then(|| version_text(elf, at, header[15]))
         })?;
