@@ -145,6 +145,17 @@ record_vocabulary! {
 }
 
 record_vocabulary! {
+    /// What made a thread take a sample.
+    Occasion {
+        #[default]
+        Tick = "tick",
+        SwitchOut = "switch_out",
+        /// It woke another thread to hand off a P or to restart the world.
+        Wake = "wake",
+    }
+}
+
+record_vocabulary! {
     /// What the detail layer sees.
     Step {
         #[default]

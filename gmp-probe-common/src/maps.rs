@@ -163,4 +163,6 @@ pub struct Counters {
     pub hits: [u64; Hook::COUNT],
     /// An estimate of what those took.
     pub busy: [Nanos; Hook::COUNT],
+    /// The runs of the syscall hooks for a target's other syscalls, which it pays for all the same.
+    pub other_syscalls: u64,
 }

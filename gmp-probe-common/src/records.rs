@@ -2,7 +2,7 @@
 
 use crate::{
     ids::{Address, MId, PId, Pid, Syscall, Tid},
-    kinds::{Activity, PStatus, RecordKind, Role, SleepReason, Step, WakeCause},
+    kinds::{Activity, Occasion, PStatus, RecordKind, Role, SleepReason, Step, WakeCause},
     maps::Slot,
     time::Timestamp,
 };
@@ -136,8 +136,9 @@ pub struct Sched {
     /// A thread is blocked in the poller.
     pub polling: bool,
     pub sysmon_asleep: bool,
+    pub occasion: Occasion,
     #[cfg_attr(feature = "serde", serde(skip))]
-    pub reserved: [u8; 3],
+    pub reserved: [u8; 2],
 }
 
 #[repr(C)]

@@ -145,6 +145,7 @@ fn adopt(task: Task, now: Timestamp) -> bool {
     };
     let key = task.kernel_tid();
     // This fails if another CPU got there first, which the look-up makes good.
+    #[expect(clippy::needless_borrows_for_generic_args, reason = "a copy would overflow the stack")]
     let _ = THREADS.insert(key, &BLANK, BPF_NOEXIST.into());
     let Some(thread) = maps::value(THREADS.get_ptr_mut(key)) else {
         warn!(&(), "no room for the state of thread {}", key);

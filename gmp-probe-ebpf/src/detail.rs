@@ -28,12 +28,18 @@ pub fn runtime_call(hook: Hook, step: Step) {
     }
 }
 
-/// Every syscall on the host comes through here, so the cheapest test is first.
+/// Every syscall on the host comes through here.
 #[inline(always)]
 pub fn futex_call(hook: Hook, arguments: &BtfTracePointContext) -> Option<Hit> {
     let run = Run::begin(hook)?;
-    let is_futex = Registers(arguments.arg(0)).syscall() == FUTEX;
-    (is_futex && Task::current().may_be_watched()).then(|| run.hit())
+    if !Task::current().may_be_watched() {
+        return None;
+    }
+    if Registers(arguments.arg(0)).syscall() != FUTEX {
+        run.count_other_syscall();
+        return None;
+    }
+    Some(run.hit())
 }
 
 #[inline(always)]

@@ -8,9 +8,15 @@ use gmp_probe_common::{
     layout::{BLOCK_BYTES, Offset},
 };
 
+const PAGE_BYTES: u64 = 4096;
+
 /// From the current task's address space.
 #[inline(always)]
 pub fn user<T: Pod>(address: Address) -> T {
+    // A failing read takes a page fault, which costs as much as fifty good ones.
+    if address.0 < PAGE_BYTES {
+        return T::zeroed();
+    }
     let mut value = MaybeUninit::<T>::uninit();
     // SAFETY: the helper fills all of `value`, with zeros if it fails, and any bytes are a `T`.
     unsafe {

@@ -40,6 +40,11 @@ impl Run {
     }
 
     #[inline(always)]
+    pub fn count_other_syscall(self) {
+        self.counters.other_syscalls += 1;
+    }
+
+    #[inline(always)]
     pub fn hit(self) -> Hit {
         self.hit_at(now())
     }

@@ -10,7 +10,7 @@ use crate::{
 };
 use gmp_probe_common::{
     ids::{Address, PId},
-    kinds::{PStatus, RecordKind},
+    kinds::{Occasion, PStatus, RecordKind},
     layout::{GoLayout, Offset, P_HEAD_BYTES},
     records::{Header, MAX_PROCS_PER_SAMPLE, Proc, Sched, Turn},
 };
@@ -28,7 +28,8 @@ pub struct SampleRecord {
 
 /// Sends a sample that starts with the P at `focus`, unless that is null.
 #[inline(never)]
-pub fn take(context: &mut Context, focus: Address) {
+pub fn take(context: &mut Context, focus: Address, occasion: Occasion) {
+    context.scratch.sample.sched.occasion = occasion;
     if !read_sched(context) {
         return;
     }

@@ -12,7 +12,7 @@ use crate::{
 };
 use gmp_probe_common::{
     ids::{Address, PId, Syscall, Tid},
-    kinds::{Activity, RecordKind, Role, SleepReason, WakeCause},
+    kinds::{Activity, Occasion, RecordKind, Role, SleepReason, WakeCause},
     layout::{CodeRange, GoLayout},
     maps::{Sum, ThreadState},
     records::Sleep,
@@ -87,7 +87,7 @@ fn look_around(context: &mut Context) {
     }
     context.scratch.wants_stack = stack;
     if sample {
-        sample::take(context, context.scratch.own.p_address);
+        sample::take(context, context.scratch.own.p_address, Occasion::SwitchOut);
     }
     if core::hint::black_box(&context.scratch).wants_stack {
         send_sleep_stack(context);

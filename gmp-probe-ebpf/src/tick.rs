@@ -6,7 +6,10 @@ use crate::{
     neighbours, runtime, sample, stack,
     task::Task,
 };
-use gmp_probe_common::{kinds::RecordKind, records::Tick};
+use gmp_probe_common::{
+    kinds::{Occasion, RecordKind},
+    records::Tick,
+};
 
 #[inline(always)]
 pub fn on_timer(run: Run) {
@@ -21,7 +24,7 @@ pub fn on_timer(run: Run) {
     }
     runtime::read_own(&mut context);
     let own = context.scratch.own;
-    sample::take(&mut context, own.p_address);
+    sample::take(&mut context, own.p_address, Occasion::Tick);
     stack::send_own(&mut context);
     let own = &context.scratch.own;
     let (turn, p, activity, preempt_requested) =

@@ -11,7 +11,7 @@ use crate::{
 };
 use gmp_probe_common::{
     ids::{Address, PId, Tid},
-    kinds::{RecordKind, Role, SleepReason, WakeCause},
+    kinds::{Occasion, RecordKind, Role, SleepReason, WakeCause},
     layout::RuntimeCode,
     records::Wake,
     time::Nanos,
@@ -74,7 +74,7 @@ fn announce(waker: &mut Context, wake: &Wake, p: Address) {
     let ends_a_hold =
         waker.thread.identity.role == Role::Sysmon || wake.cause == WakeCause::WorldRestart;
     if ends_a_hold && waker.state.suspect_samples.allows(now, sampling.suspect_gap) {
-        sample::take(waker, p);
+        sample::take(waker, p, Occasion::Wake);
     } else if wake.cause == WakeCause::Ready
         && waker.state.ordinary_stacks.allows(now, sampling.ordinary_gap)
     {

@@ -43,3 +43,56 @@ impl fmt::Display for Frame {
 pub fn culprit(stack: &[Arc<Frame>]) -> Option<&Arc<Frame>> {
     stack.iter().find(|frame| frame.origin == Origin::Program)
 }
+
+/// The garbage collector's work is named as such, whichever goroutine it borrows.
+const COLLECTOR_WORK: [&str; 3] =
+    ["runtime.gcAssistAlloc", "runtime.gcBgMarkWorker", "runtime.bgsweep"];
+
+/// Frames, innermost first, and never none. Cheap to clone.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Stack(Arc<[Arc<Frame>]>);
+
+impl Stack {
+    pub fn new(frames: Vec<Arc<Frame>>) -> Option<Self> {
+        (!frames.is_empty()).then(|| Self(frames.into()))
+    }
+
+    pub fn frames(&self) -> &[Arc<Frame>] {
+        &self.0
+    }
+
+    /// The innermost frame that is one of `functions`.
+    pub fn find(&self, functions: &[&str]) -> Option<&Arc<Frame>> {
+        self.0.iter().find(|frame| functions.contains(&frame.function.as_str()))
+    }
+
+    /// Where the program has no frame of its own, the goroutine's outermost function stands in.
+    pub fn culprit(&self) -> &Arc<Frame> {
+        let named = |frame: &&Arc<Frame>| frame.origin == Origin::Library && !frame.is_runtime();
+        let chosen = self.find(&COLLECTOR_WORK).or_else(|| culprit(&self.0));
+        chosen.or_else(|| self.0.iter().rfind(named)).unwrap_or(&self.0[0])
+    }
+
+    /// The C function that the Go code called, from the name of cgo's stub.
+    pub fn c_function(&self) -> Option<&str> {
+        self.0.iter().find_map(|frame| {
+            let stub =
+                frame.function.split_once("._Cfunc_").or(frame.function.split_once("._C2func_"));
+            Some(stub?.1)
+        })
+    }
+}
+
+impl Frame {
+    pub fn is_runtime(&self) -> bool {
+        ["runtime.", "internal/runtime/", "runtime/internal/"]
+            .iter()
+            .any(|it| self.function.starts_with(it))
+    }
+
+    /// What a frame of the garbage collector is doing.
+    pub fn collector_work(&self) -> Option<&'static str> {
+        let index = COLLECTOR_WORK.iter().position(|function| *function == self.function)?;
+        Some(["GC assist", "GC worker", "GC sweeper"][index])
+    }
+}

@@ -1,8 +1,13 @@
 //! Finds out why a Go program's threads slept and which work waited for them.
 
+pub mod capture;
 pub mod commands;
+pub mod diagnose;
 pub mod dump;
+pub mod event;
 pub mod frame;
+pub mod model;
 pub mod output;
+pub mod report;
 pub mod sanitise;
 pub mod target;

@@ -5,17 +5,37 @@ pub mod launch;
 pub mod list;
 pub mod options;
 pub mod select;
+pub mod tracing;
+mod watch;
 
 use clap::{Parser, Subcommand};
-use std::{io, process::ExitCode};
+use std::{
+    io::{self, Write},
+    process::ExitCode,
+};
 
 /// Find out why a Go program's threads slept, which work waited, and which line is to blame.
 #[derive(Parser)]
 #[command(name = "gmp-probe", version, args_conflicts_with_subcommands = true)]
+#[command(subcommand_negates_reqs = true, arg_required_else_help = true, after_help = EXAMPLES)]
 pub struct Cli {
     #[command(subcommand)]
     command: Option<Command>,
+
+    /// Say more on stderr, the BPF programs' own diagnostics included
+    #[arg(short, long, global = true, action = clap::ArgAction::Count)]
+    verbose: u8,
+
+    #[command(flatten)]
+    watch: watch::Args,
 }
+
+const EXAMPLES: &str = "\
+Examples:
+  sudo gmp-probe --pid 1234               watch for ten seconds, then report
+  sudo gmp-probe -- ./server --port 8080  start a program and watch it until it exits
+
+Exit status: 0 done, 1 could not do it, 2 wrong usage, 3 a problem under --check.";
 
 #[derive(Subcommand)]
 enum Command {
@@ -37,11 +57,23 @@ pub fn main() -> ExitCode {
 }
 
 fn run(cli: Cli) -> anyhow::Result<ExitCode> {
+    start_logging(cli.verbose);
     match cli.command {
         Some(Command::Dump(args)) => dump::run(args),
         Some(Command::List(args)) => list::run(args),
-        None => Ok(ExitCode::SUCCESS),
+        None => watch::run(cli.watch),
     }
+}
+
+fn start_logging(verbosity: u8) {
+    use log::LevelFilter::{Debug, Error, Warn};
+    let (own, libraries) =
+        [(Warn, Error), (Debug, Warn), (Debug, Debug)][usize::from(verbosity.min(2))];
+    env_logger::Builder::new()
+        .filter_level(libraries)
+        .filter_module("gmp_probe", own)
+        .format(|out, record| writeln!(out, "gmp-probe: {}", record.args()))
+        .init();
 }
 
 fn reader_went_away(error: &anyhow::Error) -> bool {

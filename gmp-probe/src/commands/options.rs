@@ -16,17 +16,29 @@ pub enum TextOrJson {
     Json,
 }
 
+pub fn stdout() -> Stdout {
+    BufWriter::new(anstream::stdout().lock())
+}
+
 impl TextOrJson {
     pub fn print(
         self,
         value: &impl Serialize,
         text: impl FnOnce(&mut Stdout) -> io::Result<()>,
     ) -> Result<()> {
-        let mut out = BufWriter::new(anstream::stdout().lock());
+        self.write(value, &mut stdout(), text)
+    }
+
+    pub fn write<W: Write>(
+        self,
+        value: &impl Serialize,
+        out: &mut W,
+        text: impl FnOnce(&mut W) -> io::Result<()>,
+    ) -> Result<()> {
         match self {
-            Self::Text => text(&mut out)?,
+            Self::Text => text(out)?,
             Self::Json => {
-                serde_json::to_writer_pretty(&mut out, value)?;
+                serde_json::to_writer_pretty(&mut *out, value)?;
                 writeln!(out)?;
             }
         }

@@ -2,4 +2,7 @@
 
 pub mod dump;
 pub mod list;
+pub mod stream;
 pub mod style;
+pub mod text;
+mod text_tables;

@@ -1,0 +1,134 @@
+//! What capturing costs: measured where we can time it, and counted times a calibrated price where
+//! the time is the kernel's.
+
+use super::{
+    detail::DetailLayer,
+    governor::{Basis, Bill, Governor},
+    programs::{FUTEX_HOOKS, UPROBE_HOOKS},
+    read_clock,
+    tables::Tables,
+};
+use crate::event::{Cost, Meter};
+use anyhow::Result;
+use gmp_probe_common::{
+    kinds::Hook,
+    maps::Counters,
+    time::{Nanos, Timestamp},
+};
+use rustix::time::ClockId;
+
+// docs/performance.md says how these were measured.
+/// To call a program on a tracepoint, and for that to reject a bystander.
+const DISPATCH: Nanos = Nanos(20);
+/// The same on a syscall hook, which also puts every syscall on the kernel's slow path.
+const SYSCALL_DISPATCH: Nanos = Nanos(30);
+const EMULATED_TRAP: Nanos = Nanos(1_400);
+const STEPPED_TRAP: Nanos = Nanos(5_000);
+
+const SETTLEMENT_PERIOD: Nanos = Nanos::from_millis(100);
+
+pub struct Accounts {
+    settled_at: Timestamp,
+    counters: Counters,
+    own_cpu: Nanos,
+    host_cpus: u32,
+    /// How many CPUs the targets used in the last statement's span.
+    target_cpus: f64,
+    /// Since the last statement.
+    span: Nanos,
+    cost: Cost,
+    hits: [u64; Hook::COUNT],
+    detail_attached: [bool; Hook::COUNT],
+}
+
+impl Accounts {
+    pub fn open(now: Timestamp, tables: &Tables) -> Result<Self> {
+        Ok(Self {
+            settled_at: now,
+            counters: tables.counters()?,
+            own_cpu: read_clock(ClockId::ProcessCPUTime),
+            host_cpus: aya::util::online_cpus().map_err(|(_, error)| error)?.len() as u32,
+            target_cpus: 0.0,
+            span: Nanos::ZERO,
+            cost: Cost::default(),
+            hits: [0; Hook::COUNT],
+            detail_attached: [false; Hook::COUNT],
+        })
+    }
+
+    pub fn is_due(&self, now: Timestamp) -> bool {
+        now - self.settled_at >= SETTLEMENT_PERIOD
+    }
+
+    pub fn basis(&self) -> Basis {
+        Basis { target_cpus: self.target_cpus, host_cpus: self.host_cpus }
+    }
+
+    /// Prices all that has happened since the last call.
+    pub fn settle(
+        &mut self,
+        now: Timestamp,
+        tables: &Tables,
+        detail: &DetailLayer,
+    ) -> Result<Bill> {
+        let counters = tables.counters()?;
+        let before = std::mem::replace(&mut self.counters, counters);
+        let own_cpu = read_clock(ClockId::ProcessCPUTime);
+        let own_syscalls = SYSCALL_DISPATCH * (counters.other_syscalls - before.other_syscalls);
+        let mut cost = Cost {
+            collector: own_cpu - std::mem::replace(&mut self.own_cpu, own_cpu),
+            dispatch: own_syscalls,
+            ..Cost::default()
+        };
+        for hook in Hook::ALL {
+            let at = hook as usize;
+            let (runs, hits) =
+                (counters.runs[at] - before.runs[at], counters.hits[at] - before.hits[at]);
+            self.hits[at] += hits;
+            cost.bpf += counters.busy[at] - before.busy[at];
+            if UPROBE_HOOKS.contains(&hook) {
+                cost.traps +=
+                    if detail.steps_over(hook) { STEPPED_TRAP } else { EMULATED_TRAP } * hits;
+            } else {
+                let price = if FUTEX_HOOKS.contains(&hook) { SYSCALL_DISPATCH } else { DISPATCH };
+                cost.dispatch += price * hits;
+                cost.bystanders += price * runs.saturating_sub(hits);
+            }
+        }
+        cost.bystanders = cost.bystanders - own_syscalls;
+        detail.hooks().for_each(|hook| self.detail_attached[hook as usize] = true);
+        let span = now - std::mem::replace(&mut self.settled_at, now);
+        self.span += span;
+        self.cost += cost;
+        let switch = Hook::SchedSwitch as usize;
+        Ok(Bill { span, cost, switches: counters.hits[switch] - before.hits[switch] })
+    }
+
+    /// Sums up the settlements since the last statement.
+    pub fn statement(
+        &mut self,
+        target_cpu: Nanos,
+        governor: &mut Governor,
+        base: &[Hook],
+    ) -> Meter {
+        let (hits, detail) =
+            (std::mem::take(&mut self.hits), std::mem::take(&mut self.detail_attached));
+        let attached =
+            Hook::ALL.into_iter().filter(|hook| detail[*hook as usize] || base.contains(hook));
+        let span = std::mem::take(&mut self.span);
+        if span >= SETTLEMENT_PERIOD {
+            self.target_cpus = target_cpu.share_of(span);
+        }
+        Meter {
+            span,
+            level: governor.take_lowest_level(),
+            ceiling: governor.ceiling(),
+            budget: governor.budget(),
+            cost: std::mem::take(&mut self.cost),
+            target_cpu,
+            host_cpus: self.host_cpus,
+            hits: attached.map(|hook| (hook, hits[hook as usize])).collect(),
+            preempt_signals: 0,
+        }
+    }
+}

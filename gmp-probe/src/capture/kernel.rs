@@ -1,0 +1,134 @@
+//! What gmp-probe needs of the running kernel.
+
+use super::btf::KernelTypes;
+use anyhow::{Context, Result, anyhow, ensure};
+use gmp_probe_common::{kernel::KernelLayout, time::Nanos};
+use rustix::time::{ClockId, clock_getres};
+
+pub const BTF_PATH: &str = "/sys/kernel/btf/vmlinux";
+/// For `bpf_task_pt_regs`.
+const OLDEST: (u32, u32) = (5, 15);
+/// Each extra interrupt costs about 10 us.
+const SHORTEST_TICK: Nanos = Nanos::from_millis(1);
+const LONGEST_TICK: Nanos = Nanos::from_millis(10);
+
+pub fn release() -> String {
+    rustix::system::uname().release().to_string_lossy().into_owned()
+}
+
+pub fn check_release(release: &str) -> Result<()> {
+    let mut numbers = release.split(|c: char| !c.is_ascii_digit()).flat_map(str::parse::<u32>);
+    let version = (numbers.next().unwrap_or(0), numbers.next().unwrap_or(0));
+    // Red Hat's 5.14 carries the BPF of much later kernels.
+    ensure!(
+        version >= OLDEST || version == (5, 14) && release.contains(".el9"),
+        "Linux {release} is too old: gmp-probe needs {}.{} or later; `gmp-probe dump` works without",
+        OLDEST.0,
+        OLDEST.1
+    );
+    Ok(())
+}
+
+/// How often running code is looked at.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct TickPlan {
+    pub period: Nanos,
+    /// The kernel's own tick is too slow, so we must cause timer interrupts ourselves.
+    pub needs_own_timer: bool,
+}
+
+impl TickPlan {
+    pub fn for_this_host(threshold: Nanos) -> Self {
+        let jiffy = Nanos(clock_getres(ClockId::MonotonicCoarse).tv_nsec as u64);
+        let tickless = std::fs::read_to_string("/sys/devices/system/cpu/nohz_full")
+            .is_ok_and(|cpus| cpus.contains(|c: char| c.is_ascii_digit()));
+        Self::new(threshold, Some(jiffy).filter(|_| !tickless))
+    }
+
+    /// Two ticks must fall inside any wait of twice the threshold, with room to spare.
+    fn new(threshold: Nanos, jiffy: Option<Nanos>) -> Self {
+        let wanted = (threshold * 4 / 5).clamp(SHORTEST_TICK, LONGEST_TICK);
+        match jiffy.filter(|jiffy| (Nanos(1)..=wanted).contains(jiffy)) {
+            Some(jiffy) => Self { period: jiffy * (wanted.0 / jiffy.0), needs_own_timer: false },
+            None => Self { period: wanted, needs_own_timer: true },
+        }
+    }
+}
+
+pub fn read_btf() -> Result<Vec<u8>> {
+    std::fs::read(BTF_PATH).with_context(|| {
+        format!(
+            "cannot read {BTF_PATH}: gmp-probe needs a kernel built with CONFIG_DEBUG_INFO_BTF, \
+             as those of the major distributions are, and /sys mounted"
+        )
+    })
+}
+
+pub fn layout(btf: &[u8], tick_period: Nanos) -> Result<KernelLayout> {
+    let types = KernelTypes::parse(btf).with_context(|| format!("cannot use {BTF_PATH}"))?;
+    let any = |paths: &[&str]| {
+        paths.iter().find_map(|path| types.offset(path)).ok_or_else(|| {
+            anyhow!("Linux {} has no {}; a newer gmp-probe may know it", release(), paths[0])
+        })
+    };
+    let at = |path| any(&[path]);
+    Ok(KernelLayout {
+        tick_period,
+        task_thread_flags: at("task_struct.thread_info.flags")?,
+        task_state: at("task_struct.__state")?,
+        task_flags: at("task_struct.flags")?,
+        task_cpu: any(&["task_struct.thread_info.cpu", "task_struct.cpu"])?,
+        task_jobctl: at("task_struct.jobctl")?,
+        task_pid: at("task_struct.pid")?,
+        task_tgid: at("task_struct.tgid")?,
+        task_group_leader: at("task_struct.group_leader")?,
+        task_thread_pid: at("task_struct.thread_pid")?,
+        task_nvcsw: at("task_struct.nvcsw")?,
+        task_comm: at("task_struct.comm")?,
+        task_files: at("task_struct.files")?,
+        task_thread_pointer: any(&["task_struct.thread.fsbase", "task_struct.thread.uw.tp_value"])?,
+        pid_level: at("pid.level")?,
+        pid_numbers: at("pid.numbers")?,
+        files_fdt: at("files_struct.fdt")?,
+        fdtable_max_fds: at("fdtable.max_fds")?,
+        fdtable_fd: at("fdtable.fd")?,
+        file_inode: at("file.f_inode")?,
+        file_private_data: at("file.private_data")?,
+        inode_mode: at("inode.i_mode")?,
+        proc_inode_pid: at("proc_inode.pid")?,
+        proc_inode_vfs_inode: at("proc_inode.vfs_inode")?,
+        eventpoll_rdllist: at("eventpoll.rdllist")?,
+        epitem_rdllink: at("epitem.rdllink")?,
+        epitem_file: at("epitem.ffd.file")?,
+        epitem_data: at("epitem.event.data")?,
+        socket_sk: at("socket.sk")?,
+        sock_state: at("sock.__sk_common.skc_state")?,
+        sock_receive_queue_len: at("sock.sk_receive_queue.qlen")?,
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_old_kernel_is_refused_by_name() {
+        for release in ["5.15.0-91-generic", "6.1.0", "7.3.0-rc1", "5.14.0-427.el9.x86_64"] {
+            check_release(release).unwrap();
+        }
+        let error = check_release("5.10.0-28-amd64").unwrap_err().to_string();
+        assert!(error.contains("5.10.0-28-amd64") && error.contains("5.15"), "{error}");
+    }
+
+    #[test]
+    fn the_kernels_tick_is_used_when_it_is_fast_enough() {
+        let ms = Nanos::from_millis;
+        let plan = |period, needs_own_timer| TickPlan { period: ms(period), needs_own_timer };
+        assert_eq!(TickPlan::new(ms(5), Some(ms(4))), plan(4, false));
+        assert_eq!(TickPlan::new(ms(5), Some(ms(1))), plan(4, false));
+        assert_eq!(TickPlan::new(ms(50), Some(ms(4))), plan(8, false));
+        assert_eq!(TickPlan::new(ms(5), Some(ms(10))), plan(4, true));
+        assert_eq!(TickPlan::new(ms(5), None), plan(4, true));
+        assert_eq!(TickPlan::new(ms(1), Some(ms(4))), plan(1, true));
+    }
+}

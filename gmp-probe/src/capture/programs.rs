@@ -1,0 +1,187 @@
+//! Loads the BPF programs and attaches them.
+
+use super::kernel::{self, TickPlan};
+use crate::target::Target;
+use anyhow::{Context, Result, anyhow};
+use aya::{
+    Btf, Ebpf, EbpfLoader, Endianness, VerifierLogLevel,
+    programs::{
+        BtfTracePoint, PerfEvent, Program, RawTracePoint, RawTracePointRunOptions, TestRun, UProbe,
+        perf_event::{PerfEventConfig, PerfEventScope, SamplePolicy, SoftwareEvent},
+        uprobe::UProbeScope,
+    },
+};
+use gmp_probe_common::kinds::Hook;
+use std::{
+    io,
+    num::NonZeroU32,
+    os::fd::{AsRawFd, BorrowedFd},
+};
+
+static OBJECT: &[u8] = aya::include_bytes_aligned!(env!("BPF_OBJECT"));
+
+/// The kernel maps it twice into the collector, so it counts double in our resident memory.
+const RING_BYTES: u32 = 8 << 20;
+
+/// Without these there is no model. The order matters: no switch may be seen before its wake can.
+const ESSENTIAL: [Hook; 6] = [
+    Hook::SchedProcessExit,
+    Hook::SchedProcessExec,
+    Hook::SchedWakeupNew,
+    Hook::SchedWaking,
+    Hook::SchedSwitch,
+    Hook::Tick,
+];
+const OPTIONAL: [Hook; 3] = [Hook::SchedMigrateTask, Hook::SoftirqExit, Hook::SignalGenerate];
+pub const FUTEX_HOOKS: [Hook; 2] = [Hook::FutexEnter, Hook::FutexExit];
+pub const UPROBE_HOOKS: [Hook; 3] = [Hook::Stopm, Hook::Startm, Hook::Handoffp];
+
+/// An attachment, which ends when this is dropped. Dropping a uprobe's blocks for about 0.1 s.
+pub type Link = Box<dyn Send>;
+
+#[derive(Clone, Copy)]
+pub struct Capacity {
+    pub targets: u16,
+    pub threads: u32,
+}
+
+pub struct Programs {
+    pub bpf: Ebpf,
+    btf: Btf,
+    pub attached: Vec<Hook>,
+    links: Vec<Link>,
+}
+
+impl Programs {
+    /// Attaches the base layer, which rejects every task until a process is added to the maps.
+    pub fn start(capacity: Capacity, tick: TickPlan) -> Result<Self> {
+        kernel::check_release(&kernel::release())?;
+        Self::load(capacity, tick).map_err(explain)
+    }
+
+    fn load(capacity: Capacity, tick: TickPlan) -> Result<Self> {
+        let raw_btf = kernel::read_btf()?;
+        let layout = kernel::layout(&raw_btf, tick.period)?;
+        let btf = Btf::parse(&raw_btf, Endianness::default())?;
+        drop(raw_btf);
+        let cpus = aya::util::nr_cpus().map_err(|(_, error)| error)?;
+        let log_level = if log::log_enabled!(log::Level::Debug) { u8::MAX } else { 0 };
+        let bpf = EbpfLoader::new()
+            .btf(None)
+            .verifier_log_level(VerifierLogLevel::STATS)
+            .override_global("KERNEL", bytemuck::bytes_of(&layout), true)
+            .override_global("AYA_LOG_LEVEL", &log_level, true)
+            .map_max_entries("RECORDS", RING_BYTES)
+            .map_max_entries("PROCESSES", capacity.targets.into())
+            .map_max_entries("CONFIGS", capacity.targets.into())
+            .map_max_entries("STATES", capacity.targets.into())
+            .map_max_entries("THREADS", capacity.threads)
+            .map_max_entries("CPUS", cpus as u32)
+            .load(OBJECT)?;
+        let mut programs = Self { bpf, btf, attached: Vec::new(), links: Vec::new() };
+        programs.program::<RawTracePoint>("identify")?.load()?;
+        for hook in ESSENTIAL.into_iter().chain(OPTIONAL) {
+            match programs.attach_tracepoint(hook) {
+                Ok(link) => {
+                    programs.links.push(link);
+                    programs.attached.push(hook);
+                }
+                Err(error) if OPTIONAL.contains(&hook) => {
+                    log::warn!("{error:#}; carrying on without it")
+                }
+                Err(error) => return Err(error),
+            }
+        }
+        if tick.needs_own_timer {
+            programs.start_timers(tick)?;
+        }
+        Ok(programs)
+    }
+
+    fn program<'a, P>(&'a mut self, name: &str) -> Result<&'a mut P>
+    where
+        &'a mut P: TryFrom<&'a mut Program, Error = aya::programs::ProgramError>,
+    {
+        find(&mut self.bpf, name)
+    }
+
+    pub fn attach_tracepoint(&mut self, hook: Hook) -> Result<Link> {
+        let name = program_name(hook);
+        let attach = |program: &mut BtfTracePoint| -> Result<Link> {
+            if program.fd().is_err() {
+                program.load(name, &self.btf)?;
+            }
+            let id = program.attach()?;
+            Ok(Box::new(program.take_link(id)?))
+        };
+        attach(find(&mut self.bpf, name)?).with_context(|| format!("cannot attach to {hook}"))
+    }
+
+    /// For this process alone: others that run the same file are not patched.
+    pub fn attach_uprobe(&mut self, hook: Hook, target: &Target, file_offset: u64) -> Result<Link> {
+        let pid = NonZeroU32::new(target.process().pid().0).context("pid 0 is no process")?;
+        let attach = |program: &mut UProbe| -> Result<Link> {
+            if program.fd().is_err() {
+                program.load()?;
+            }
+            let id =
+                program.attach(file_offset, target.probe_path(), UProbeScope::OneProcess(pid))?;
+            Ok(Box::new(program.take_link(id)?))
+        };
+        attach(self.program(program_name(hook))?)
+            .with_context(|| format!("cannot attach to {hook}"))
+    }
+
+    fn start_timers(&mut self, tick: TickPlan) -> Result<()> {
+        let program: &mut PerfEvent = find(&mut self.bpf, "extra_tick")?;
+        program.load()?;
+        for cpu in aya::util::online_cpus().map_err(|(_, error)| error)? {
+            let id = program.attach(
+                PerfEventConfig::Software(SoftwareEvent::CpuClock),
+                PerfEventScope::AllProcessesOneCpu { cpu },
+                SamplePolicy::Period(tick.period.0),
+                false,
+            )?;
+            self.links.push(Box::new(program.take_link(id)?));
+        }
+        Ok(())
+    }
+
+    /// Leaves the kernel's names for the process with this `/proc` directory in `IDENTIFIED`.
+    pub fn identify(&mut self, proc_dir: BorrowedFd) -> Result<()> {
+        let mut options = RawTracePointRunOptions::default();
+        options.args[0] = proc_dir.as_raw_fd() as u64;
+        self.program::<RawTracePoint>("identify")?.test_run(options)?;
+        Ok(())
+    }
+
+    pub fn detach(&mut self) -> Vec<Link> {
+        self.attached.clear();
+        std::mem::take(&mut self.links)
+    }
+}
+
+fn find<'a, P>(bpf: &'a mut Ebpf, name: &str) -> Result<&'a mut P>
+where
+    &'a mut P: TryFrom<&'a mut Program, Error = aya::programs::ProgramError>,
+{
+    let program = bpf.program_mut(name).with_context(|| format!("the BPF object has no {name}"))?;
+    Ok(program.try_into()?)
+}
+
+/// The last part of a hook's name: `sys_enter` for `futex:sys_enter`.
+fn program_name(hook: Hook) -> &'static str {
+    hook.name().rsplit([':', '.']).next().unwrap_or_default()
+}
+
+fn explain(error: anyhow::Error) -> anyhow::Error {
+    let denied = error.chain().filter_map(|cause| cause.downcast_ref::<io::Error>());
+    if denied.filter_map(io::Error::raw_os_error).any(|errno| errno == libc::EPERM) {
+        log::debug!("{error:#}");
+        return anyhow!(
+            "no permission to load BPF programs; run gmp-probe with sudo, or in a container give \
+             it CAP_BPF and CAP_PERFMON (`gmp-probe doctor` lists all that it needs)"
+        );
+    }
+    error.context("this kernel refuses the probes (`gmp-probe doctor` may say why)")
+}

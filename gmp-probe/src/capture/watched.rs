@@ -1,0 +1,366 @@
+//! One watched process: its program, and all that is read of it from outside BPF.
+
+use super::{
+    Sink,
+    decode::{self, Decoder},
+    governor,
+    kernel::{self, TickPlan},
+    programs::Programs,
+    read_clock, seed,
+    stacks::Stacks,
+    tables::{Admission, Tables},
+};
+use crate::{
+    event::{Architecture, Ending, Event, Host, LatencyBucket, Level, Meter, Program, Quota, What},
+    target::{
+        Starting, Target, TargetError,
+        process::{ClockOffset, CpuQuota, Process},
+    },
+};
+use anyhow::Result;
+use gmp_probe_common::{
+    ids::Pid,
+    kinds::RecordKind,
+    layout::Offset,
+    maps::{Slot, TargetConfig, ThreadState},
+    records::Header,
+    time::{Nanos, Timestamp},
+};
+use rustix::time::ClockId;
+use std::{mem, sync::Arc};
+
+/// A Go runtime starts within milliseconds of its exec, unless it is a library that loads later.
+const LONGEST_START: Nanos = Nanos::from_secs(5);
+
+enum Code {
+    /// It has just called exec.
+    Unread,
+    Starting(Box<Starting>),
+    Go(Box<Target>),
+    /// Nothing to do until the next exec.
+    Other,
+}
+
+pub struct Watched {
+    slot: Slot,
+    process: Arc<Process>,
+    admission: Option<Admission>,
+    code: Code,
+    config: TargetConfig,
+    decoder: Decoder,
+    quota: CpuQuota,
+    latencies: Vec<LatencyBucket>,
+    cpu_time: Nanos,
+    preempt_signals: u64,
+    last_record: Timestamp,
+    last_exit: Timestamp,
+    last_exec: Timestamp,
+    execs: u32,
+    last_loss: Timestamp,
+    quota_read_at: Timestamp,
+}
+
+impl Watched {
+    pub fn new(
+        slot: Slot,
+        process: Arc<Process>,
+        target: Option<Target>,
+        level: Level,
+    ) -> Result<Self> {
+        let mut watched = Self {
+            slot,
+            admission: None,
+            code: Code::Other,
+            config: TargetConfig { sampling: governor::sampling(level), ..TargetConfig::default() },
+            decoder: Decoder::default(),
+            quota: CpuQuota::open(&process),
+            latencies: Vec::new(),
+            cpu_time: process.cpu_time()?,
+            preempt_signals: 0,
+            last_record: Timestamp::NEVER,
+            last_exit: Timestamp::NEVER,
+            last_exec: Timestamp::NEVER,
+            execs: 0,
+            last_loss: Timestamp::NEVER,
+            quota_read_at: Timestamp::NEVER,
+            process,
+        };
+        if let Some(target) = target {
+            watched.latencies = latencies(&target);
+            watched.adopt(target)?;
+        }
+        Ok(watched)
+    }
+
+    pub fn pid(&self) -> Pid {
+        self.process.pid()
+    }
+
+    pub fn process(&self) -> &Process {
+        &self.process
+    }
+
+    pub fn target(&self) -> Option<&Target> {
+        if let Code::Go(target) = &self.code { Some(target) } else { None }
+    }
+
+    pub fn is_starting(&self) -> bool {
+        matches!(self.code, Code::Unread | Code::Starting(_))
+    }
+
+    /// A process ends a little after its last thread's exit is reported.
+    pub fn lost_a_thread_lately(&self, now: Timestamp) -> bool {
+        now - self.last_exit < Nanos::from_secs(1)
+    }
+
+    fn send(&self, at: Timestamp, what: What, sink: &mut impl Sink) {
+        sink(self.pid(), Event { at, what });
+    }
+
+    /// Turns the records on, and sends the state that they start from.
+    pub fn begin(
+        &mut self,
+        tables: &mut Tables,
+        programs: &mut Programs,
+        tick: TickPlan,
+        clock: ClockOffset,
+        sink: &mut impl Sink,
+    ) -> Result<()> {
+        let mut host = Host {
+            pid: self.pid(),
+            name: self.process.name().to_owned(),
+            container: self.process.container(),
+            architecture: Architecture::HOST,
+            kernel: kernel::release(),
+            allowed_cpus: self.process.allowed_cpus()?,
+            collector: Pid(std::process::id()),
+            tick_period: tick.period,
+            unix_time: Nanos::ZERO,
+        };
+        self.admission = Some(tables.admit(programs, self.pid(), self.slot, self.config)?);
+        let at = clock.now();
+        host.unix_time = read_clock(ClockId::Realtime);
+        self.send(at, What::Start(Box::new(host)), sink);
+        self.read_quota(at, sink);
+        self.introduce(at, sink);
+        Ok(())
+    }
+
+    fn adopt(&mut self, target: Target) -> Result<()> {
+        let layout = *target.layout();
+        let (m, g, sched) = (layout.m, layout.g, layout.sched);
+        self.config = TargetConfig {
+            sampling: self.config.sampling,
+            clock_offset: self.process.monotonic_offset()?.0,
+            generation: self.execs.wrapping_add(1),
+            m_bytes: span([
+                m.procid, m.mstartfn, m.curg, m.p, m.oldp, m.id, m.spinning, m.incgo, m.isextra,
+                m.lockedg,
+            ]),
+            g_bytes: span([g.atomicstatus, g.preempt, g.tracking_seq]),
+            sched_bytes: span([
+                sched.lastpoll,
+                sched.npidle,
+                sched.nmspinning,
+                sched.runq_len,
+                sched.gcwaiting,
+                sched.sysmonwait,
+            ]),
+            layout,
+        };
+        self.decoder.stacks = Some(Stacks::new(target.symboliser()));
+        self.code = Code::Go(Box::new(target));
+        Ok(())
+    }
+
+    fn introduce(&mut self, at: Timestamp, sink: &mut impl Sink) {
+        let (Code::Go(target), Some(stacks)) = (&self.code, &mut self.decoder.stacks) else {
+            return;
+        };
+        let pid = self.process.pid();
+        let program = Program {
+            name: Process::open(pid).map_or(self.process.name().into(), |now| now.name().into()),
+            go_version: target.go_version().to_string(),
+            go_version_tested: target.go_version().is_tested(),
+            gomaxprocs: target.gomaxprocs().unwrap_or(0) as u16,
+        };
+        sink(pid, Event { at, what: What::Program(Box::new(program)) });
+        seed::threads(target, stacks, |what| sink(pid, Event { at, what }));
+    }
+
+    /// After an exec. The inner result is the program, once it can be read, or why it never will be.
+    pub fn try_to_read_program(
+        &mut self,
+        tables: &mut Tables,
+        clock: ClockOffset,
+        sink: &mut impl Sink,
+    ) -> Result<Result<Option<&Target>, TargetError>> {
+        let opened = match mem::replace(&mut self.code, Code::Other) {
+            Code::Starting(starting) => starting.retry(),
+            _ => Target::open(self.process.clone()),
+        };
+        match opened {
+            Ok(target) => self.adopt(target)?,
+            Err(TargetError::NotStarted(starting))
+                if clock.now() - self.last_exec < LONGEST_START =>
+            {
+                self.code = Code::Starting(starting);
+                return Ok(Ok(None));
+            }
+            Err(refusal) => return Ok(Err(refusal)),
+        }
+        tables.configure(self.slot, self.config)?;
+        self.introduce(clock.now(), sink);
+        Ok(Ok(self.target()))
+    }
+
+    pub fn set_level(&mut self, tables: &mut Tables, level: Level) -> Result<()> {
+        self.config.sampling = governor::sampling(level);
+        tables.configure(self.slot, self.config)
+    }
+
+    pub fn receive(&mut self, header: Header, body: &[u8], sink: &mut impl Sink) {
+        self.last_record = header.at;
+        match header.kind {
+            RecordKind::Exit => {
+                self.last_exit = header.at;
+                let totals = decode::final_sums(body);
+                if let Some(sums) = totals.and_then(|it| self.decoder.new_sums(header.tid, &it)) {
+                    self.send(header.at, sums, sink);
+                }
+            }
+            RecordKind::Exec => self.note_exec(self.execs.wrapping_add(1), header.at),
+            RecordKind::Lost => self.last_loss = header.at,
+            _ => {}
+        }
+        if let Some(what) = self.decoder.decode(header, body) {
+            self.send(header.at, what, sink);
+        }
+    }
+
+    fn note_exec(&mut self, execs: u32, at: Timestamp) {
+        (self.execs, self.last_exec, self.code) = (execs, at, Code::Unread);
+        self.decoder.stacks = None;
+        self.latencies.clear();
+    }
+
+    /// Passes on what a thread's state holds and no record has told: its sums, and an absence that
+    /// has lasted at least `shortest`.
+    pub fn sweep(
+        &mut self,
+        thread: &ThreadState,
+        now: Timestamp,
+        shortest: Nanos,
+        sink: &mut impl Sink,
+    ) {
+        if let Some(sums) = self.decoder.new_sums(thread.tid, &thread.sums) {
+            self.send(now, sums, sink);
+        }
+        let absence = decode::absence(thread.tid, &thread.absence);
+        if thread.off_cpu && absence.left_at + shortest <= now {
+            self.send(now, What::StillAway(absence), sink);
+        }
+    }
+
+    /// After each drain. Throttling is read often enough to say which waits it explains.
+    pub fn end_round(&mut self, now: Timestamp, sink: &mut impl Sink) {
+        if self.quota.limit().is_some() && self.last_record > self.quota_read_at {
+            self.read_quota(now, sink);
+        }
+        self.send(now, What::Clock, sink);
+    }
+
+    fn read_quota(&mut self, now: Timestamp, sink: &mut impl Sink) {
+        let (limit, visible) = (self.quota.limit().cloned(), self.quota.is_visible());
+        let quota = Quota { limit, visible, throttling: self.quota.read() };
+        self.quota_read_at = now;
+        self.send(now, What::Quota(Box::new(quota)), sink);
+    }
+
+    /// Since the last call.
+    pub fn new_cpu_time(&mut self) -> Nanos {
+        let total = self.process.cpu_time().unwrap_or(self.cpu_time);
+        total - mem::replace(&mut self.cpu_time, total)
+    }
+
+    pub fn keep_house(
+        &mut self,
+        tables: &Tables,
+        now: Timestamp,
+        meter: &Meter,
+        sink: &mut impl Sink,
+    ) -> Result<()> {
+        let mut meter = Box::new(meter.clone());
+        if now - self.last_record <= meter.span {
+            let state = tables.state(self.slot)?;
+            meter.preempt_signals = state.preempt_signals
+                - mem::replace(&mut self.preempt_signals, state.preempt_signals);
+            if state.execs != self.execs && now - self.last_loss <= meter.span {
+                // Its record was among the lost.
+                self.note_exec(state.execs, now);
+                self.send(now, What::Exec, sink);
+            }
+            if self.quota.refresh(&self.process) {
+                self.read_quota(now, sink);
+            }
+            self.read_latencies(now, sink);
+        }
+        self.send(now, What::Meter(meter), sink);
+        Ok(())
+    }
+
+    fn read_latencies(&mut self, now: Timestamp, sink: &mut impl Sink) {
+        let Some(totals) = self.target().map(latencies).filter(|it| !it.is_empty()) else { return };
+        let gain = |total: &LatencyBucket| {
+            let before = self.latencies.iter().find(|before| before.lower == total.lower);
+            LatencyBucket {
+                count: total.count.saturating_sub(before.map_or(0, |it| it.count)),
+                ..*total
+            }
+        };
+        let gains = totals.iter().map(gain).filter(|bucket| bucket.count > 0).collect();
+        self.latencies = totals;
+        self.send(now, What::Latencies(gains), sink);
+    }
+
+    /// Turns the records off.
+    pub fn dismiss(&mut self, tables: &mut Tables) -> Result<()> {
+        self.admission.take().map_or(Ok(()), |admission| tables.dismiss(&admission))
+    }
+
+    pub fn end(
+        mut self,
+        tables: &Tables,
+        now: Timestamp,
+        ending: Ending,
+        sink: &mut impl Sink,
+    ) -> Result<()> {
+        let state = tables.state(self.slot)?;
+        if state.lost > 0 {
+            self.send(now, What::Lost { since: state.lost_since, count: state.lost }, sink);
+        }
+        self.read_quota(now, sink);
+        let at = if ending == Ending::TargetExited {
+            self.last_exit.known().unwrap_or(now)
+        } else {
+            now
+        };
+        self.send(at, What::End(ending), sink);
+        Ok(())
+    }
+}
+
+/// How many bytes of a struct hold all these fields, none of which is longer than a word.
+fn span<const N: usize>(fields: [Offset; N]) -> u32 {
+    fields
+        .iter()
+        .filter(|field| field.is_present())
+        .map(|field| u32::from(field.0) + 8)
+        .max()
+        .unwrap_or(8)
+}
+
+fn latencies(target: &Target) -> Vec<LatencyBucket> {
+    let buckets = target.time_to_run().unwrap_or_default().into_iter();
+    buckets.map(|it| LatencyBucket { lower: it.lower, upper: it.upper, count: it.count }).collect()
+}

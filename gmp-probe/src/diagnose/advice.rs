@@ -1,0 +1,141 @@
+//! What each kind of finding means, and what to try. docs/findings.md gives the reasons.
+
+use crate::{
+    model::{Kind, Model, Suspect},
+    report::{Finding, Severity},
+};
+
+pub fn summary(kind: Kind) -> &'static str {
+    match kind {
+        Kind::PHeldInCgo => "Work waited for a P that was held by a C call",
+        Kind::PHeldInSyscall => "Work waited for a P that was held by a blocking syscall",
+        Kind::PHeldInRawSyscall => {
+            "Work waited for a P whose thread slept in the kernel without telling the runtime"
+        }
+        Kind::PHeldInPageFault => "Work waited for a P whose thread slept on page faults",
+        Kind::UnpreemptibleCode => "Work waited for code that did not yield to preemption",
+        Kind::SlowStopTheWorld => "Work waited for a slow stop-the-world",
+        Kind::PShortage => "Work waited because every P was busy running goroutines",
+        Kind::CpuThrottled => "Threads waited because the cgroup's CPU quota ran out",
+        Kind::CpuContention => "Threads waited for a CPU in the kernel's run queue",
+        Kind::NetpollStarved => "Descriptors were ready and nobody polled them",
+        Kind::RuntimeLockContention => "Work waited for Ps whose threads slept on a runtime lock",
+        Kind::LostWakeup => "Work waited while a P was idle and no thread was looking for work",
+        Kind::ThreadGrowth => "Blocking calls keep creating threads",
+        Kind::LockedThreadHandoff => "LockOSThread forces a thread switch for each operation",
+        Kind::WakeChurn => "Threads are woken and park again for little work",
+    }
+}
+
+/// How many Ps could run at once.
+fn usable_cpus(model: &Model) -> usize {
+    let by_quota = model.cpu_limit().map_or(usize::MAX, |limit| limit.cpus().ceil() as usize);
+    by_quota.min(model.host().allowed_cpus as usize).max(1)
+}
+
+pub fn remedies(kind: Kind, chief: Option<&Suspect>, model: &Model) -> Vec<String> {
+    let (gomaxprocs, cpus) = (model.procs().len(), usable_cpus(model));
+    let is_collector =
+        chief.and_then(Suspect::stack).is_some_and(|it| it.culprit().collector_work().is_some());
+    let is_itself = matches!(chief, Some(Suspect::Process(it)) if it.pid == Some(model.host().pid));
+    let remedies: &[&str] = match kind {
+        Kind::PHeldInCgo => &[
+            "Raise GOMAXPROCS, or allow fewer concurrent C calls than there are Ps.",
+            "A call keeps its P until sysmon retakes it, for up to 20 ms; LockOSThread changes nothing.",
+        ],
+        Kind::PHeldInSyscall => &[
+            "Raise GOMAXPROCS, or allow fewer concurrent blocking calls than there are Ps.",
+            "For a pipe, socket or device, open it non-blocking so that the poller waits instead.",
+        ],
+        Kind::PHeldInRawSyscall => &[
+            "Use Syscall, not RawSyscall, for a call that can block, and call C through cgo: only then can sysmon retake the P.",
+        ],
+        Kind::PHeldInPageFault => &[
+            "Read with pread instead of through a mapping, or load the pages first with madvise(MADV_POPULATE_READ).",
+            "If the memory is the heap, look for swapping or a tight memory limit.",
+        ],
+        Kind::UnpreemptibleCode => &[
+            "Do the work in smaller pieces: large copies, assembly and C outside cgo cannot be preempted.",
+            "If GODEBUG has asyncpreemptoff=1, remove it, or put a function call in the loop.",
+        ],
+        Kind::SlowStopTheWorld => &[
+            "If the time went in stopping, make the culprit yield: smaller pieces, no RawSyscall that blocks, no asyncpreemptoff=1.",
+            "If it was spent stopped, ask less often; runtime/metrics replaces ReadMemStats without a stop.",
+        ],
+        Kind::PShortage if is_collector => {
+            &["Allocate less, or raise GOGC or GOMEMLIMIT so that the collector runs less."]
+        }
+        Kind::PShortage if gomaxprocs < cpus => {
+            return vec![format!(
+                "Raise GOMAXPROCS from {gomaxprocs}: the process may use {cpus} CPUs."
+            )];
+        }
+        Kind::PShortage => {
+            &["Make the culprit cheaper, run fewer of it at once, or give the process more CPUs."]
+        }
+        Kind::CpuThrottled if gomaxprocs > cpus => {
+            return vec![format!(
+                "Raise the CPU limit, or lower GOMAXPROCS from {gomaxprocs} to {cpus} so that a burst cannot spend the quota so early."
+            )];
+        }
+        Kind::CpuThrottled => {
+            &["Raise or remove the CPU limit, allow it a burst, or make the culprit cheaper."]
+        }
+        Kind::CpuContention if is_itself && gomaxprocs > cpus => {
+            return vec![format!(
+                "The process crowds itself: lower GOMAXPROCS from {gomaxprocs} to {cpus}."
+            )];
+        }
+        Kind::CpuContention if is_itself => &[
+            "The process crowds itself: run fewer C calls or C threads at once, or give it more CPUs.",
+        ],
+        Kind::CpuContention => &[
+            "Move or limit the other process, or give this one a higher CPU weight (a larger CPU request) or CPUs of its own.",
+        ],
+        Kind::NetpollStarved => &[
+            "Let the run queue empty: block or sleep instead of looping on Gosched, or keep a P spare.",
+            "A busy P does not poll, and sysmon polls only every 10 ms.",
+        ],
+        Kind::RuntimeLockContention => &[
+            "Split the channel, timer or allocation that the culprit shares, and keep slow memory out of channel elements.",
+        ],
+        Kind::LostWakeup => &[
+            "This is the runtime's to fix: try the newest Go, and report it with a recording if it persists.",
+            "Meanwhile, have the culprit block or yield more often.",
+        ],
+        Kind::ThreadGrowth => &[
+            "Bound the concurrent calls with a semaphore: each takes a thread, and Go keeps its threads for good.",
+        ],
+        Kind::LockedThreadHandoff => &[
+            "Send the locked goroutine work in batches, or lock the thread only around the calls that need it.",
+        ],
+        Kind::WakeChurn => &["Hand over work in batches, or lower GOMAXPROCS if most Ps are idle."],
+    };
+    remedies.iter().map(|remedy| remedy.to_string()).collect()
+}
+
+pub fn gomaxprocs(model: &Model, findings: &[Finding]) -> Option<String> {
+    let (gomaxprocs, cpus) = (model.procs().len(), usable_cpus(model));
+    let has = |kinds: &[Kind]| {
+        findings.iter().any(|it| it.severity == Severity::Problem && kinds.contains(&it.kind))
+    };
+    let busy: f64 =
+        model.procs().iter().map(|it| it.usage.on_cpu.share_of(model.watched().len())).sum();
+    if has(&[Kind::PShortage, Kind::NetpollStarved]) && gomaxprocs < cpus {
+        Some(format!(
+            "Raise GOMAXPROCS from {gomaxprocs} towards {cpus}, the CPUs that the process may use."
+        ))
+    } else if has(&[Kind::PHeldInCgo, Kind::PHeldInSyscall]) {
+        Some(format!(
+            "Raise GOMAXPROCS above the calls that block at once; its {gomaxprocs} used only {busy:.1} CPUs."
+        ))
+    } else if gomaxprocs > cpus
+        && (model.totals().throttling().throttled_periods > 0 || busy > 0.8 * cpus as f64)
+    {
+        Some(format!(
+            "Lower GOMAXPROCS from {gomaxprocs} to {cpus}, the CPUs that the process may use."
+        ))
+    } else {
+        None
+    }
+}

@@ -1,0 +1,113 @@
+//! The report's account of the scheduler and of wakes.
+
+use super::{advice, long_events::LongEvents, steps::describe_steps};
+use crate::{
+    model::{Chain, Model, Pause, ProcTimeline},
+    report::{
+        Finding, Latency, LongCall, LongPause, Pauses, Proc, Queue, Scheduler, SlowWake, Wakes,
+        WakesByCause,
+    },
+};
+use gmp_probe_common::kinds::{Step, WakeCause};
+
+pub fn scheduler(model: &Model, long: &LongEvents, findings: &[Finding]) -> Scheduler {
+    let (totals, start) = (model.totals(), model.watched().from);
+    let procs: Vec<_> = model.procs().iter().map(|timeline| proc(timeline, model)).collect();
+    let means = || procs.iter().map(|proc| proc.queue.mean);
+    let long_pause = |pause: &Pause| LongPause {
+        at: pause.during.from - start,
+        duration: pause.during.len(),
+        stopping: pause.stopping().len(),
+        gc: pause.is_for_gc(),
+    };
+    let mut long_calls: Vec<_> = (long.calls.iter())
+        .map(|&(tid, during, kind)| LongCall {
+            at: during.from - start,
+            duration: during.len(),
+            tid,
+            reason: kind.reason,
+            syscall: kind.syscall.and_then(|it| model.host().architecture.syscall_name(it)),
+        })
+        .collect();
+    long_calls.sort_by_key(|call| (call.at, call.tid));
+    Scheduler {
+        latency: latency(model),
+        queue_imbalance: means().fold(0.0, f64::max) - means().reduce(f64::min).unwrap_or(0.0),
+        procs,
+        global_queue: queue(
+            totals.global_queue_total,
+            totals.global_queue_samples,
+            totals.longest_global_queue,
+        ),
+        spinning: totals.spinning,
+        preempt_signals: totals.preempt_signals,
+        threads_created: totals.threads_created,
+        stop_the_world: Pauses {
+            seen: totals.pauses.count,
+            duration: (&totals.pauses).into(),
+            long_pauses: long.pauses.iter().map(long_pause).collect(),
+        },
+        throttling: totals.throttling(),
+        long_calls,
+        gomaxprocs_advice: advice::gomaxprocs(model, findings),
+    }
+}
+
+fn proc(timeline: &ProcTimeline, model: &Model) -> Proc {
+    let (usage, watched) = (timeline.usage, model.watched().len());
+    let held = usage.held.share_of(watched).min(1.0);
+    Proc {
+        id: timeline.id,
+        busy: usage.on_cpu.share_of(watched).min(1.0 - held),
+        held,
+        queue: queue(usage.queue_total, usage.queue_samples, usage.longest_queue),
+        stolen: usage.stolen,
+    }
+}
+
+fn queue(total: u64, samples: u64, max: u32) -> Queue {
+    Queue { mean: total as f64 / samples.max(1) as f64, max }
+}
+
+fn latency(model: &Model) -> Option<Latency> {
+    let buckets: Vec<_> = model.totals().latencies.values().copied().collect();
+    let samples = buckets.iter().fold(0, |sum, bucket| bucket.count.saturating_add(sum));
+    let quantile = |quantile: f64| {
+        let mut below = 0.0;
+        let reached = buckets.iter().find(|bucket| {
+            below += bucket.count as f64;
+            below >= quantile * samples as f64
+        });
+        Some(reached?.upper)
+    };
+    Some(Latency {
+        samples,
+        median: quantile(0.5)?,
+        p99: quantile(0.99)?,
+        max: buckets.last()?.upper,
+        buckets,
+    })
+}
+
+pub fn wakes(model: &Model) -> Wakes {
+    let totals = model.totals();
+    let seen = WakeCause::ALL.into_iter().zip(&totals.wakes).filter(|(_, wakes)| wakes.count > 0);
+    let mut by_cause: Vec<_> = seen
+        .map(|(cause, wakes)| WakesByCause { cause, count: wakes.count, latency: wakes.into() })
+        .collect();
+    by_cause.sort_by_key(|wakes| std::cmp::Reverse(wakes.count));
+    let slow = |chain: &Chain| SlowWake {
+        cause: chain.cause,
+        waker_tid: chain.waker,
+        woken_tid: chain.woken,
+        p: chain.p,
+        latency: chain.latency(),
+        steps: describe_steps(&chain.moments(), None, model),
+    };
+    Wakes {
+        by_cause,
+        slowest: totals.slowest_wakes.iter().map(slow).collect(),
+        handoffs_that_woke_nobody: totals.idle_handoffs,
+        wakes_that_found_no_sleeper: totals.steps[Step::NoSleeper as usize],
+    }
+}

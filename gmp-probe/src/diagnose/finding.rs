@@ -1,0 +1,156 @@
+//! Puts a finding together.
+
+use super::{advice, ledger::Group, steps::describe_steps};
+use crate::{
+    frame::{Origin, Stack},
+    model::{Distribution, Kind, Milestone, Model, Suspect, Suspects},
+    report::{Culprit, Finding, Severity, Share, Waiting, Worst},
+};
+
+const SUSPECTS_SHOWN: usize = 5;
+
+/// All but what only stalls have.
+pub fn outline(
+    kind: Kind,
+    severity: Severity,
+    delays: &Distribution,
+    suspects: &Suspects,
+    model: &Model,
+) -> Finding {
+    let share = |(suspect, share)| Share { culprit: culprit(suspect), share };
+    let stack = match suspects.chief() {
+        Some(Suspect::Code(stack)) => stack.frames().to_vec(),
+        _ => Vec::new(),
+    };
+    Finding {
+        kind,
+        severity,
+        summary: advice::summary(kind).into(),
+        episodes: delays.count,
+        delay: delays.into(),
+        culprit: suspects.chief().map(culprit),
+        stack,
+        suspects: suspects.shares().take(SUSPECTS_SHOWN).map(share).collect(),
+        waiting: None,
+        worst: None,
+        broken_link: broken_link(kind),
+        evidence: Vec::new(),
+        advice: advice::remedies(kind, suspects.chief(), model),
+        unsure: false,
+    }
+}
+
+pub(super) fn of_stalls(group: &Group, model: &Model) -> Finding {
+    let (worst, wait) = (&group.worst, &group.worst.longest);
+    let usual_waiter = group.waiters.chief().and_then(Suspect::stack);
+    let waiter = worst.waiter.as_ref().or(usual_waiter.filter(|_| wait.tid.is_none()));
+    Finding {
+        waiting: Some(Waiting {
+            work: wait.work,
+            frame: waiter.map(|it| it.culprit().clone()),
+            tid: wait.tid,
+        }),
+        worst: Some(Worst {
+            at: wait.during.from - model.watched().from,
+            delay: worst.delay(),
+            ongoing: wait.ongoing,
+            steps: describe_steps(&worst.moments, Some(wait.work), model),
+        }),
+        evidence: evidence(group, model),
+        unsure: group.unsure,
+        ..outline(group.kind, group.severity, &group.delays, &group.suspects, model)
+    }
+}
+
+fn culprit(suspect: &Suspect) -> Culprit {
+    match suspect {
+        Suspect::Code(stack) => {
+            Culprit::Code { frame: stack.culprit().clone(), calls: calls(stack) }
+        }
+        Suspect::Process(process) => {
+            Culprit::Process { process: process.name.clone(), pid: process.pid }
+        }
+    }
+}
+
+/// What the culprit called, and what that was in.
+fn calls(stack: &Stack) -> Vec<String> {
+    let culprit = stack.culprit();
+    if let Some(work) = culprit.collector_work() {
+        return vec![work.into()];
+    }
+    let inner: Vec<_> = stack.frames().iter().take_while(|frame| *frame != culprit).collect();
+    let mut calls = match stack.c_function() {
+        Some(function) => vec![format!("C {function}")],
+        None => Vec::from_iter(
+            inner.iter().rfind(|it| it.origin != Origin::Generated).map(|it| it.function.clone()),
+        ),
+    };
+    // A stripped C function has only an offset for a name.
+    let innermost_c =
+        inner.iter().find(|frame| frame.origin == Origin::C && !frame.function.contains('+'));
+    if let Some(frame) =
+        innermost_c.filter(|frame| !calls.iter().any(|call| call.ends_with(&frame.function)))
+    {
+        calls.push(frame.function.clone());
+    }
+    calls
+}
+
+fn broken_link(kind: Kind) -> Option<Milestone> {
+    match kind {
+        Kind::PHeldInCgo
+        | Kind::PHeldInSyscall
+        | Kind::PHeldInRawSyscall
+        | Kind::PHeldInPageFault
+        | Kind::RuntimeLockContention => Some(Milestone::Retake),
+        Kind::UnpreemptibleCode => Some(Milestone::Preemption),
+        Kind::SlowStopTheWorld => Some(Milestone::WorldRestart),
+        Kind::CpuThrottled | Kind::CpuContention => Some(Milestone::SwitchIn),
+        Kind::NetpollStarved => Some(Milestone::Poll),
+        Kind::LostWakeup | Kind::PShortage => Some(Milestone::Startm),
+        Kind::ThreadGrowth | Kind::LockedThreadHandoff | Kind::WakeChurn => None,
+    }
+}
+
+fn evidence(group: &Group, model: &Model) -> Vec<String> {
+    let (worst, gomaxprocs) = (&group.worst, model.procs().len());
+    let mut evidence = Vec::new();
+    if let Some(pause) = &worst.pause {
+        let purpose = match (pause.is_for_gc(), &pause.request) {
+            (Some(true), _) => " for the garbage collector".into(),
+            (_, Some(request)) => {
+                format!(" for {}, not for the garbage collector", request.culprit())
+            }
+            _ => String::new(),
+        };
+        let stopping = pause.stopping().len();
+        let stopped = pause.during.len() - stopping;
+        evidence.push(format!(
+            "The worst stop was{purpose}: {stopping} to stop the world, then {stopped} stopped."
+        ));
+    } else if group.kind == Kind::CpuThrottled {
+        let throttling = model.totals().throttling();
+        let limit = model
+            .cpu_limit()
+            .map(|it| format!("{it} ({} per {}) in {}", it.quota, it.period, it.cgroup));
+        evidence.push(format!(
+            "The limit of {} ran out in {} of {} periods; GOMAXPROCS is {gomaxprocs}.",
+            limit.unwrap_or("the cgroup".into()),
+            throttling.throttled_periods,
+            throttling.periods
+        ));
+    } else if gomaxprocs > 1 && !matches!(group.kind, Kind::CpuContention | Kind::LostWakeup) {
+        evidence
+            .push(format!("In the worst episode this took {} of {gomaxprocs} Ps.", worst.procs));
+    }
+    // Under these causes sysmon's troubles are an echo.
+    if !matches!(group.kind, Kind::SlowStopTheWorld | Kind::CpuThrottled | Kind::CpuContention) {
+        let states = [(group.sysmon_asleep, "asleep"), (group.sysmon_starved, "starved of CPU")];
+        evidence.extend(states.into_iter().filter(|(count, _)| *count > 0).map(|(count, state)| {
+            let episodes = group.delays.count;
+            format!("sysmon was {state} in {count} of {episodes} episodes, so it could not retake or preempt.")
+        }));
+    }
+    evidence
+}

@@ -1,0 +1,134 @@
+//! Costly habits that make no single long wait.
+
+use super::finding::outline;
+use crate::{
+    event::{Event, What},
+    frame::Stack,
+    model::{Distribution, Kind, Model, Suspect, Suspects, is_call},
+    report::{Finding, Severity},
+};
+use gmp_probe_common::{
+    ids::Tid,
+    kinds::{SleepReason, WakeCause},
+    time::{Nanos, Timestamp},
+};
+use rustc_hash::FxHashSet;
+
+/// A thread is put down to the last call that blocked, if that was no longer ago than a retake takes.
+const RETAKE_WITHIN: Nanos = Nanos::from_millis(50);
+const GROWTH_NOTE: u64 = 16;
+const GROWTH_PROBLEM: u64 = 50;
+const FEWEST_WAKES: u64 = 100;
+const LOCKED_NOTE_PER_SECOND: f64 = 200.0;
+const LOCKED_PROBLEM_PER_SECOND: f64 = 2000.0;
+const CHURN_PER_SECOND: f64 = 300.0;
+/// A process that runs for less than this per wake spends much of its time on the wakes.
+const LITTLE_WORK: Nanos = Nanos::from_millis(1);
+
+#[derive(Default)]
+pub struct Patterns {
+    blocked: FxHashSet<Tid>,
+    most_blocked: u64,
+    last_call: Option<(Timestamp, Stack)>,
+    /// The time that each thread created for a blocking call took to start.
+    thread_starts: Distribution,
+    callers: Suspects,
+    locked: Suspects,
+    wakers: Suspects,
+}
+
+impl Patterns {
+    #[inline]
+    pub fn note(&mut self, event: &Event) {
+        match &event.what {
+            What::Sleep(sleep) | What::AsleepAtStart(sleep) if is_call(sleep.reason) => {
+                self.blocked.insert(sleep.tid);
+                self.most_blocked = self.most_blocked.max(self.blocked.len() as u64);
+                if let Some(stack) = &sleep.stack {
+                    self.last_call = Some((event.at, stack.clone()));
+                }
+            }
+            What::Sleep(sleep) if sleep.reason == SleepReason::LockedGoroutine => {
+                vote(&mut self.locked, sleep.stack.as_ref())
+            }
+            What::Wake(wake) => vote(&mut self.wakers, wake.stack.as_ref()),
+            What::Resume(absence) if absence.new_thread => {
+                if let Some((_, call)) =
+                    self.last_call.as_ref().filter(|(at, _)| event.at - *at < RETAKE_WITHIN)
+                {
+                    self.thread_starts.record(event.at - absence.runnable_at);
+                    vote(&mut self.callers, Some(call));
+                }
+            }
+            What::Resume(absence)
+                if is_call(absence.reason) || absence.left_at == Timestamp::NEVER =>
+            {
+                self.blocked.remove(&absence.tid);
+            }
+            What::Exit { tid } => _ = self.blocked.remove(tid),
+            _ => {}
+        }
+    }
+
+    pub fn findings(&self, model: &Model) -> impl Iterator<Item = Finding> {
+        [self.thread_growth(model), self.locked_handoff(model), self.wake_churn(model)]
+            .into_iter()
+            .flatten()
+    }
+
+    fn thread_growth(&self, model: &Model) -> Option<Finding> {
+        let (created, blocked) = (self.thread_starts.count, self.most_blocked);
+        let severity = grade(created.min(blocked), GROWTH_NOTE, GROWTH_PROBLEM)?;
+        Some(Finding {
+            evidence: vec![format!(
+                "{created} threads were created; up to {blocked} were blocked in calls at once."
+            )],
+            ..outline(Kind::ThreadGrowth, severity, &self.thread_starts, &self.callers, model)
+        })
+    }
+
+    fn locked_handoff(&self, model: &Model) -> Option<Finding> {
+        let wakes = &model.totals().wakes[WakeCause::LockedGoroutine as usize];
+        let rate = rate(wakes, model)?;
+        let severity = grade(rate, LOCKED_NOTE_PER_SECOND, LOCKED_PROBLEM_PER_SECOND)?;
+        Some(Finding {
+            evidence: vec![format!(
+                "{rate:.0} times a second one thread passed its P to a locked one and went to sleep."
+            )],
+            ..outline(Kind::LockedThreadHandoff, severity, wakes, &self.locked, model)
+        })
+    }
+
+    /// Only ever a note: it wastes CPU, but nobody waits, and many healthy servers do it.
+    fn wake_churn(&self, model: &Model) -> Option<Finding> {
+        let of = |cause: WakeCause| &model.totals().wakes[cause as usize];
+        let mut wakes = of(WakeCause::Ready).clone();
+        // Talking to a locked goroutine readies goroutines too.
+        if of(WakeCause::LockedGoroutine).count.saturating_mul(3) > wakes.count {
+            return None;
+        }
+        wakes.merge(of(WakeCause::WorkSearch));
+        let rate = rate(&wakes, model)?;
+        let running: Nanos = model.threads().all().map(|thread| thread.accounts.running()).sum();
+        let work = running / wakes.count;
+        (rate >= CHURN_PER_SECOND && work < LITTLE_WORK).then(|| Finding {
+            evidence: vec![format!("{rate:.0} wakes a second for ready goroutines, with {work} of CPU time in all for each.")],
+            ..outline(Kind::WakeChurn, Severity::Note, &wakes, &self.wakers, model)
+        })
+    }
+}
+
+fn vote(suspects: &mut Suspects, stack: Option<&Stack>) {
+    if let Some(stack) = stack {
+        suspects.accuse(&Suspect::Code(stack.clone()), 1.0);
+    }
+}
+
+/// Per second, if there are enough to tell.
+fn rate(wakes: &Distribution, model: &Model) -> Option<f64> {
+    (wakes.count >= FEWEST_WAKES).then(|| wakes.count as f64 / model.watched().len().as_secs_f64())
+}
+
+fn grade<T: PartialOrd>(value: T, note: T, problem: T) -> Option<Severity> {
+    (value >= note).then(|| if value >= problem { Severity::Problem } else { Severity::Note })
+}

@@ -1,0 +1,258 @@
+//! The one rule that charges a wait to a cause: what kept the work from running for most of it?
+//!
+//! Causes outside the runtime come first, since what the Ps seem to do under them is only an echo.
+
+use super::{
+    Cause, Interval, Kind, Model, ProcSpan, ProcState, ProcTimeline, Suspect, Suspects, Sysmon,
+    Wait, Work,
+    cpu::{CpuWait, Rival},
+};
+use crate::event::Neighbour;
+use gmp_probe_common::{ids::PId, records::Turn, time::Nanos};
+
+/// Where no limit is known.
+const USUAL_QUOTA_PERIOD: Nanos = Nanos::from_millis(100);
+/// A polled goroutine would have run at once if its P went through its queue this many times.
+const BRISK_ROUNDS: u64 = 8;
+
+/// Time charged to one cause.
+#[derive(Clone)]
+pub(super) struct Charge {
+    pub cause: Cause,
+    weight: f64,
+    pub suspects: Suspects,
+    pub procs: Vec<PId>,
+    /// The span that weighed most.
+    pub chief: Option<(PId, Interval, ProcSpan, f64)>,
+}
+
+impl Charge {
+    fn new(cause: Cause) -> Self {
+        Self { cause, weight: 0.0, suspects: Suspects::default(), procs: Vec::new(), chief: None }
+    }
+}
+
+#[derive(Default)]
+struct Tally(Vec<Charge>);
+
+impl Tally {
+    fn add(&mut self, cause: Cause, suspect: Option<Suspect>, weight: f64) -> &mut Charge {
+        let index = self.0.iter().position(|charge| charge.cause == cause).unwrap_or(self.0.len());
+        if index == self.0.len() {
+            self.0.push(Charge::new(cause));
+        }
+        let charge = &mut self.0[index];
+        charge.weight += weight;
+        if let Some(suspect) = suspect.filter(|_| weight > 0.0) {
+            charge.suspects.accuse(&suspect, weight);
+        }
+        charge
+    }
+
+    fn heaviest(self) -> Charge {
+        let heaviest = self.0.into_iter().max_by(|a, b| a.weight.total_cmp(&b.weight));
+        heaviest.unwrap_or(Charge::new(Cause::Unexplained))
+    }
+}
+
+impl Model {
+    pub(super) fn blame(&self, wait: &Wait) -> Charge {
+        let window = wait.during;
+        let waits_for_cpu = || self.cpus.waits_during(window).filter(|it| it.does_work);
+        let throttled =
+            waits_for_cpu().filter(|it| self.cpus.was_throttled(it)).map(|it| it.during);
+        let pauses = self.world.pauses_during(window).map(|pause| pause.during);
+        if window.is_mostly(self.cpus.stood_still(window)) {
+            Charge::new(Cause::Host)
+        } else if window.is_mostly(window.covered_by(throttled)) {
+            self.quota_spenders(window)
+        } else if wait.work == Work::Thread {
+            self.rivals(window, waits_for_cpu().filter(|it| Some(it.tid) == wait.tid))
+        } else if window.is_mostly(window.covered_by(pauses)) {
+            self.world_holders(window)
+        } else if !window.is_mostly(self.world.time_when(window, |look| look.p_free)) {
+            self.proc_holders(wait)
+        } else if window.is_mostly(window.covered_by(waits_for_cpu().map(|it| it.during))) {
+            // A P was free, and the thread that would have used it had no CPU.
+            self.rivals(window, waits_for_cpu())
+        } else {
+            self.missing_wake(wait)
+        }
+    }
+
+    /// What ran in the period that used the quota up.
+    fn quota_spenders(&self, window: Interval) -> Charge {
+        let period = self.cpu_limit().map_or(USUAL_QUOTA_PERIOD, |limit| limit.period);
+        let spending = Interval::new(window.from.min(window.to - period), window.to);
+        let spends = |_, span: &ProcSpan| {
+            (!span.asleep && span.stack.is_some())
+                .then(|| (Cause::Found(Kind::CpuThrottled), code(span)))
+        };
+        Charge { cause: Cause::Found(Kind::CpuThrottled), ..self.tally(spending, None, spends) }
+    }
+
+    fn rivals<'a>(&self, window: Interval, waits: impl Iterator<Item = &'a CpuWait>) -> Charge {
+        let mut tally = Tally::default();
+        for wait in waits {
+            let (cause, suspect) = self.charge_for_cpu(wait);
+            tally.add(cause, suspect, window.overlap(wait.during).as_secs_f64());
+        }
+        tally.heaviest()
+    }
+
+    fn charge_for_cpu(&self, wait: &CpuWait) -> (Cause, Option<Suspect>) {
+        let contention =
+            |process| (Cause::Found(Kind::CpuContention), Some(Suspect::Process(process)));
+        match &wait.rival {
+            _ if self.cpus.was_throttled(wait) => (Cause::Found(Kind::CpuThrottled), None),
+            Rival::Neighbour(process) => contention(process.clone()),
+            Rival::Own => {
+                contention(Neighbour { pid: Some(self.host.pid), name: self.name().into() })
+            }
+            Rival::Collector => (Cause::Collector, None),
+            Rival::Nobody => (Cause::Host, None),
+        }
+    }
+
+    /// The charge for a span in which the P's holder had no CPU. If the process's own threads had it,
+    /// the Ps were as busy as they could be, and the charge is `busy`.
+    fn charge_for_holder(
+        &self,
+        extent: Interval,
+        span: &ProcSpan,
+        busy: Cause,
+    ) -> (Cause, Option<Suspect>) {
+        let own = self.cpus.waits_during(extent).filter(|wait| Some(wait.tid) == span.holder);
+        match own.max_by_key(|wait| wait.during.overlap(extent)) {
+            Some(wait) if wait.rival != Rival::Own => self.charge_for_cpu(wait),
+            _ => (busy, None),
+        }
+    }
+
+    /// Until the world has stopped these are the Ps that would not; afterwards, the requester's.
+    fn world_holders(&self, window: Interval) -> Charge {
+        let cause = Cause::Found(Kind::SlowStopTheWorld);
+        let paused = |extent| {
+            self.world.pauses_during(extent).any(|pause| pause.during.overlap(extent) > Nanos::ZERO)
+        };
+        let charge = self.tally(window, None, |extent, span| match span.state {
+            ProcState::Stopped | ProcState::Idle | ProcState::Handoff | ProcState::Unknown => None,
+            _ if !paused(extent) => None,
+            ProcState::OffCpu => Some(self.charge_for_holder(extent, span, cause)),
+            _ => Some((cause, code(span))),
+        });
+        if charge.cause == Cause::Unexplained { Charge::new(cause) } else { charge }
+    }
+
+    fn proc_holders(&self, wait: &Wait) -> Charge {
+        let busy =
+            if self.only_a_poll_was_missing(wait) { Kind::NetpollStarved } else { Kind::PShortage };
+        let stubborn: Vec<_> =
+            self.procs.iter().flat_map(|it| unpreemptible_turns(it, wait.during)).collect();
+        self.tally(wait.during, wait.p, |extent, span| {
+            let kind = match span.state {
+                ProcState::Running if stubborn.contains(&span.turn) => Kind::UnpreemptibleCode,
+                ProcState::Running => busy,
+                ProcState::Cgo => Kind::PHeldInCgo,
+                ProcState::Syscall => Kind::PHeldInSyscall,
+                ProcState::RawSyscall => Kind::PHeldInRawSyscall,
+                ProcState::PageFault => Kind::PHeldInPageFault,
+                ProcState::RuntimeLock => Kind::RuntimeLockContention,
+                ProcState::OffCpu => {
+                    return Some(self.charge_for_holder(extent, span, Cause::Found(busy)));
+                }
+                ProcState::Unknown | ProcState::Idle => return Some((Cause::Unexplained, None)),
+                ProcState::Handoff | ProcState::Stopped => return None,
+            };
+            Some((Cause::Found(kind), code(span)))
+        })
+    }
+
+    /// Whether the Ps went through their queues briskly while a descriptor waited to be polled. If
+    /// the queues were slow too, the process is simply saturated.
+    fn only_a_poll_was_missing(&self, wait: &Wait) -> bool {
+        let unpolled = Interval::new(wait.during.from, wait.unpolled_until);
+        let is_brisk = |timeline: &ProcTimeline| {
+            let spans: Vec<_> = timeline
+                .during(unpolled)
+                .map(|(_, span)| span)
+                .filter(|it| it.stack.is_some())
+                .collect();
+            let [first, .., last] = spans[..] else { return false };
+            let queued: u64 = spans.iter().map(|span| u64::from(span.queue_len) + 1).sum();
+            u64::from(last.schedtick.wrapping_sub(first.schedtick)) * spans.len() as u64
+                >= BRISK_ROUNDS * queued
+        };
+        wait.work == Work::Descriptor
+            && wait.during.is_mostly(unpolled.len())
+            && self.procs.iter().any(is_brisk)
+    }
+
+    /// A P was free, and no thread was kept from a CPU.
+    fn missing_wake(&self, wait: &Wait) -> Charge {
+        let looks = self.world.looks_during(wait.during);
+        let watched = wait.work != Work::Goroutine && looks.clone().any(|look| look.polling);
+        let nobody_looked = looks.clone().count() >= 2 && !looks.clone().any(|look| look.searching);
+        let kind = match wait.work {
+            _ if watched => return Charge::new(Cause::Host),
+            _ if !nobody_looked => return Charge::new(Cause::Unexplained),
+            Work::Descriptor => Kind::NetpollStarved,
+            _ => Kind::LostWakeup,
+        };
+        let busy = |_, span: &ProcSpan| Some((Cause::Found(kind), Some(code(span)?)));
+        Charge { cause: Cause::Found(kind), ..self.tally(wait.during, wait.p, busy) }
+    }
+
+    /// Weighs every P's spans in `window`. Busy Ps do not steal, so work that is on one P waits for
+    /// that P above all: it weighs as much as all the Ps together.
+    fn tally(
+        &self,
+        window: Interval,
+        own: Option<PId>,
+        judge: impl Fn(Interval, &ProcSpan) -> Option<(Cause, Option<Suspect>)>,
+    ) -> Charge {
+        let mut tally = Tally::default();
+        for timeline in self.procs() {
+            let factor = if own == Some(timeline.id) { self.procs().len() + 1 } else { 1 };
+            for (extent, span) in timeline.during(window) {
+                let Some((cause, suspect)) = judge(extent, span) else { continue };
+                let weight = window.overlap(extent).as_secs_f64() * factor as f64;
+                let charge = tally.add(cause, suspect, weight);
+                if charge.procs.last() != Some(&timeline.id) {
+                    charge.procs.push(timeline.id);
+                }
+                if charge.chief.as_ref().is_none_or(|chief| weight > chief.3) {
+                    charge.chief = Some((timeline.id, extent, span.clone(), weight));
+                }
+            }
+        }
+        tally.heaviest()
+    }
+
+    pub(super) fn sysmon_during(&self, window: Interval) -> Sysmon {
+        let starved = self.cpus.waits_during(window).filter(|it| it.is_sysmon).map(|it| it.during);
+        if window.is_mostly(window.covered_by(starved)) {
+            Sysmon::Starved
+        } else if window.is_mostly(self.world.time_when(window, |look| look.sysmon_asleep)) {
+            Sysmon::Asleep
+        } else {
+            Sysmon::Looking
+        }
+    }
+}
+
+fn code(span: &ProcSpan) -> Option<Suspect> {
+    span.stack.clone().map(Suspect::Code)
+}
+
+/// The goroutines that ran on through two ticks or more after being asked to yield, for a fifth of
+/// the window at least.
+fn unpreemptible_turns(timeline: &ProcTimeline, window: Interval) -> Vec<Turn> {
+    let asked: Vec<_> =
+        timeline.during(window).filter(|(_, span)| span.preempt_requested).collect();
+    let runs = asked.chunk_by(|a, b| a.1.turn == b.1.turn).filter(|run| {
+        let ignored: Nanos = run.iter().map(|(extent, _)| window.overlap(*extent)).sum();
+        run.len() >= 2 && ignored * 5 >= window.len()
+    });
+    runs.map(|run| run[0].1.turn).collect()
+}

@@ -1,0 +1,344 @@
+//! Each P's timeline. Taking a P and entering C make no kernel event, so it is partly sampled.
+
+use super::{Interval, Observer};
+use crate::{event::Tick, frame::Stack};
+use gmp_probe_common::{
+    ids::{PId, Tid},
+    kinds::{Activity, PStatus, SleepReason},
+    records::{Proc, Sched, Turn},
+    time::{Nanos, Timestamp},
+    vocabulary,
+};
+use serde::Serialize;
+use std::collections::VecDeque;
+
+/// Calls that are this short on average are just what the goroutine does with its P.
+const SHORT_CALL: Nanos = Nanos::from_micros(250);
+/// A running holder meets a tick in every period. After this many without, it was not running.
+const MISSED_TICKS: u64 = 3;
+const MAX_SPANS: usize = 1 << 14;
+
+vocabulary! {
+    #[derive(Serialize)]
+    #[serde(rename_all = "snake_case")]
+    ProcState {
+        Unknown = "unknown",
+        Idle = "idle",
+        /// On its way to a thread that has been woken or created.
+        Handoff = "handoff",
+        Running = "running",
+        Cgo = "cgo",
+        Syscall = "syscall",
+        RawSyscall = "raw_syscall",
+        PageFault = "page_fault",
+        RuntimeLock = "runtime_lock",
+        /// Its holder is waiting for a CPU.
+        OffCpu = "off_cpu",
+        /// Stopped with the world, or waiting for the other Ps to stop.
+        Stopped = "stopped",
+    }
+}
+
+impl ProcState {
+    fn held_in(reason: SleepReason) -> Self {
+        match reason {
+            SleepReason::Cgo => Self::Cgo,
+            SleepReason::Syscall => Self::Syscall,
+            SleepReason::RawSyscall => Self::RawSyscall,
+            SleepReason::PageFault => Self::PageFault,
+            SleepReason::RuntimeLock => Self::RuntimeLock,
+            SleepReason::StopTheWorld => Self::Stopped,
+            _ => Self::Unknown,
+        }
+    }
+}
+
+/// It lasts until the next one begins.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ProcSpan {
+    pub from: Timestamp,
+    pub state: ProcState,
+    pub holder: Option<Tid>,
+    pub stack: Option<Stack>,
+    /// The holder sleeps, so nothing can change on this P but by another thread's hand.
+    pub(super) asleep: bool,
+    pub(super) turn: Turn,
+    pub(super) preempt_requested: bool,
+    pub(super) schedtick: u32,
+    pub(super) queue_len: u32,
+}
+
+/// Over the whole capture.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct ProcUse {
+    /// From ticks, which unlike switches do not favour the moments when a P falls idle.
+    pub on_cpu: Nanos,
+    /// With a sleeping holder.
+    pub held: Nanos,
+    pub queue_samples: u64,
+    pub queue_total: u64,
+    pub longest_queue: u32,
+    /// Goroutines that left its queue without running on it. A lower bound.
+    pub stolen: u64,
+}
+
+#[derive(Clone, Debug)]
+pub struct ProcTimeline {
+    pub id: PId,
+    pub usage: ProcUse,
+    /// Never empty.
+    spans: VecDeque<ProcSpan>,
+    pub(super) seen: Proc,
+    pub(super) seen_at: Timestamp,
+    /// When a running holder was last known to be running.
+    confirmed_at: Timestamp,
+    /// A tick says nothing of the time before this.
+    settled_at: Timestamp,
+    last_tick: (Timestamp, u32),
+    published_until: Timestamp,
+    tick_period: Nanos,
+}
+
+pub fn queue_len(proc: &Proc) -> u32 {
+    // The two ends are not read atomically.
+    let queued = proc.queue_tail.wrapping_sub(proc.queue_head).cast_signed().clamp(0, 256);
+    queued.cast_unsigned() + u32::from(proc.runnext != Turn::NONE)
+}
+
+impl ProcTimeline {
+    pub(super) fn new(id: PId, at: Timestamp, tick_period: Nanos) -> Self {
+        let mut timeline = Self {
+            id,
+            usage: ProcUse::default(),
+            spans: VecDeque::new(),
+            seen: Proc::default(),
+            seen_at: Timestamp::NEVER,
+            confirmed_at: at,
+            settled_at: at,
+            last_tick: (at, 0),
+            published_until: at,
+            tick_period,
+        };
+        timeline.spans.push_back(timeline.span(at, ProcState::Unknown, None));
+        timeline
+    }
+
+    pub fn current(&self) -> &ProcSpan {
+        &self.spans[self.spans.len() - 1]
+    }
+
+    /// As last seen.
+    pub fn queue_len(&self) -> u32 {
+        queue_len(&self.seen)
+    }
+
+    fn span(&self, from: Timestamp, state: ProcState, holder: Option<Tid>) -> ProcSpan {
+        ProcSpan {
+            from,
+            state,
+            holder,
+            stack: None,
+            asleep: false,
+            turn: Turn::NONE,
+            preempt_requested: false,
+            schedtick: self.seen.schedtick,
+            queue_len: self.queue_len(),
+        }
+    }
+
+    /// Replaces whatever was recorded from the span's start on.
+    fn push(&mut self, span: ProcSpan, at: Timestamp) {
+        self.expire(span.from);
+        if self.current().asleep {
+            self.usage.held += span.from - self.current().from;
+        }
+        while self.spans.back().is_some_and(|last| last.from >= span.from) {
+            self.spans.pop_back();
+        }
+        if self.spans.len() >= MAX_SPANS {
+            self.spans.pop_front();
+        }
+        self.spans.push_back(span);
+        self.confirmed_at = at;
+    }
+
+    fn begin(&mut self, state: ProcState, holder: Option<Tid>, at: Timestamp) {
+        self.push(self.span(at.max(self.current().from), state, holder), at);
+    }
+
+    /// Stops believing in a running holder that has met no tick.
+    pub(super) fn expire(&mut self, now: Timestamp) {
+        let current = self.current();
+        let on_cpu =
+            matches!(current.state, ProcState::Running | ProcState::Cgo | ProcState::Syscall);
+        if on_cpu && !current.asleep && now - self.confirmed_at > self.tick_period * MISSED_TICKS {
+            let from = self.confirmed_at.max(current.from) + self.tick_period;
+            self.spans.push_back(self.span(from, ProcState::Unknown, current.holder));
+        }
+    }
+
+    /// What any thread can read of the P. What its holder is doing comes from that thread alone.
+    pub(super) fn observe(
+        &mut self,
+        proc: &Proc,
+        sched: &Sched,
+        holder: Option<Tid>,
+        at: Timestamp,
+    ) {
+        let before = std::mem::replace(&mut self.seen, *proc);
+        let seen_before = std::mem::replace(&mut self.seen_at, at);
+        self.count(&before, seen_before);
+        let current = self.current();
+        let state = match proc.status {
+            PStatus::Idle if sched.idle_procs == 0 && !sched.world_stopping => ProcState::Handoff,
+            PStatus::Idle | PStatus::Dead => ProcState::Idle,
+            // The thread that stops the world goes on running with its stopped P.
+            PStatus::Stopped if proc.m.is_null() => ProcState::Stopped,
+            PStatus::Running | PStatus::Syscall | PStatus::Stopped => ProcState::Running,
+        };
+        if state != ProcState::Running {
+            if state != current.state || current.asleep {
+                self.begin(state, None, at);
+            }
+            self.settled_at = at;
+            return;
+        }
+        let in_other_call = holder.is_none()
+            && proc.syscalltick != before.syscalltick
+            && seen_before >= current.from;
+        let unheld = current.holder.is_none() && current.state != ProcState::Running
+            || current.state == ProcState::Handoff;
+        if unheld
+            || holder.is_some_and(|tid| Some(tid) != current.holder)
+            || current.asleep && in_other_call
+        {
+            self.begin(ProcState::Running, holder, at);
+            self.settled_at = self.settled_at.max(seen_before);
+        } else if proc.schedtick != before.schedtick && !current.asleep {
+            if current.state == ProcState::Unknown {
+                self.begin(ProcState::Running, current.holder, at);
+            }
+            self.confirmed_at = at;
+        }
+    }
+
+    fn count(&mut self, before: &Proc, seen_before: Timestamp) {
+        self.usage.longest_queue = self.usage.longest_queue.max(self.queue_len());
+        let taken = self.seen.queue_head.wrapping_sub(before.queue_head);
+        let run = self.seen.schedtick.wrapping_sub(before.schedtick);
+        // A full queue sheds half of itself to the global one, which is no theft.
+        if seen_before.known().is_some() && taken < 128 {
+            self.usage.stolen += u64::from(taken.saturating_sub(run));
+        }
+    }
+
+    /// A tick stands for the period before it, or for as much of that as the holder has been running.
+    pub(super) fn tick(&mut self, tick: &Tick, resumed_at: Timestamp, at: Timestamp) {
+        let (last_tick, calls_then) =
+            std::mem::replace(&mut self.last_tick, (at, self.seen.syscalltick));
+        let calls = u64::from(self.seen.syscalltick.wrapping_sub(calls_then)) + 1;
+        let slow_calls = (at - last_tick).min(self.tick_period * 2) / calls >= SHORT_CALL;
+        let state = match tick.activity {
+            Activity::Cgo if slow_calls => ProcState::Cgo,
+            Activity::Syscall if slow_calls => ProcState::Syscall,
+            _ => ProcState::Running,
+        };
+        let from = (at - self.tick_period).max(resumed_at).max(self.settled_at).min(at);
+        let span = ProcSpan {
+            stack: tick.stack.clone(),
+            turn: tick.turn,
+            preempt_requested: tick.preempt_requested && tick.activity == Activity::Goroutine,
+            ..self.span(from, state, Some(tick.tid))
+        };
+        self.push(span, at);
+        self.settled_at = at;
+        self.usage.on_cpu += self.tick_period;
+        self.usage.queue_samples += 1;
+        self.usage.queue_total += u64::from(self.queue_len());
+    }
+
+    pub(super) fn sleep(
+        &mut self,
+        holder: Tid,
+        reason: SleepReason,
+        stack: Option<Stack>,
+        at: Timestamp,
+    ) {
+        let span = self.span(at.max(self.current().from), ProcState::held_in(reason), Some(holder));
+        self.push(ProcSpan { stack, asleep: true, ..span }, at);
+    }
+
+    pub(super) fn hand_to(&mut self, woken: Tid, at: Timestamp) {
+        self.begin(ProcState::Handoff, Some(woken), at);
+    }
+
+    /// The thread has gone to sleep without this P.
+    pub(super) fn release(&mut self, holder: Tid, at: Timestamp) {
+        if self.current().holder == Some(holder) {
+            self.begin(ProcState::Idle, None, at);
+            self.settled_at = at;
+        }
+    }
+
+    /// The holder, or the thread that the P was passed to, is back on a CPU after `waited`.
+    pub(super) fn resume(&mut self, holder: Tid, waited: Option<Interval>, at: Timestamp) {
+        let held = self.spans.iter().rev().take(2).take_while(|span| span.holder == Some(holder));
+        let Some(known) =
+            held.clone().find(|span| span.state != ProcState::Unknown).or(held.last())
+        else {
+            return;
+        };
+        let in_call = !known.asleep && matches!(known.state, ProcState::Cgo | ProcState::Syscall);
+        if in_call {
+            // The call would have kept the P with or without a CPU.
+            let span = known.clone();
+            self.confirmed_at = at;
+            return self.push(span, at);
+        }
+        if let Some(waited) = waited {
+            self.push(self.span(waited.from.max(known.from), ProcState::OffCpu, Some(holder)), at);
+        }
+        self.begin(ProcState::Running, Some(holder), at);
+    }
+
+    pub(super) fn lose_track(&mut self, since: Timestamp) {
+        self.begin(ProcState::Unknown, None, since);
+        self.seen_at = Timestamp::NEVER;
+    }
+
+    /// Whether the last sample of this P still holds, if no other P is running.
+    pub(super) fn is_frozen(&self, arriving: Tid) -> bool {
+        let current = self.current();
+        let awaits =
+            current.state == ProcState::Handoff && current.holder.is_none_or(|tid| tid == arriving);
+        (current.asleep || awaits || current.state == ProcState::Stopped)
+            && self.seen_at >= current.from
+    }
+
+    /// The spans that overlap `window`, each with its own whole extent up to the window's end.
+    pub fn during(&self, window: Interval) -> impl Iterator<Item = (Interval, &ProcSpan)> {
+        let first = self.spans.partition_point(|span| span.from <= window.from).saturating_sub(1);
+        let ends = self.spans.range(first + 1..).map(|next| next.from).chain([window.to]);
+        let spans =
+            self.spans.range(first..).zip(ends).take_while(move |(span, _)| span.from < window.to);
+        spans.map(|(span, to)| (Interval::new(span.from, to), span))
+    }
+
+    pub(super) fn publish(&mut self, until: Timestamp, observer: &mut impl Observer) {
+        let window = Interval::new(self.published_until, until);
+        let mut from = window.from;
+        for (extent, span) in self.during(window) {
+            let piece = Interval::new(from, extent.to.min(window.to));
+            if !piece.is_empty() {
+                observer.proc_span(self.id, piece, span);
+            }
+            from = piece.to;
+        }
+        self.published_until = from;
+    }
+
+    pub(super) fn forget_before(&mut self, horizon: Timestamp) {
+        let keep = self.spans.partition_point(|span| span.from <= horizon).saturating_sub(1);
+        self.spans.drain(..keep);
+    }
+}

@@ -1,0 +1,247 @@
+//! What a thread's sleeps, wakes and returns to a CPU mean for the threads and the Ps.
+
+use super::{
+    Chain, Interval, Model, Observer, SleepKind, Thread, ThreadState, Wait, Work,
+    cpu::{CpuWait, Rival},
+    thread::Surroundings,
+};
+use crate::event::{Absence, M, Sighting, Sleep, Wake};
+use gmp_probe_common::{
+    ids::Tid,
+    kinds::{PStatus, Role, SleepReason, Step, WakeCause},
+    maps::Sums,
+    time::{Nanos, Timestamp},
+};
+
+/// Shorter waits for a CPU are part of any wake.
+const NOTABLE_WAIT: Nanos = Nanos::from_micros(500);
+/// sysmon never asks for a longer nap, so a longer one means that time stood still for the process.
+const LONGEST_NAP: Nanos = Nanos::from_millis(10);
+const MAX_SIGHTINGS: usize = 64;
+
+fn does_work(thread: &Thread) -> bool {
+    matches!(thread.role, Role::Worker | Role::Locked | Role::Extra)
+}
+
+impl Model {
+    pub(super) fn identify(&mut self, tid: Tid, m: Option<M>, role: Role, at: Timestamp) {
+        let thread = self.threads.entry(tid, at);
+        if m.is_some() || thread.m.is_none() {
+            thread.role = role;
+        }
+        if let Some(m) = m {
+            self.threads.attach_m(tid, m, at);
+        }
+    }
+
+    pub(super) fn asleep_at_start(&mut self, sleep: &Sleep, at: Timestamp) {
+        if self
+            .threads
+            .entry(sleep.tid, at)
+            .assume_asleep(SleepKind::new(sleep.reason, sleep.syscall))
+        {
+            self.take_to_sleep(sleep, at);
+        }
+    }
+
+    #[inline]
+    pub(super) fn sleep(
+        &mut self,
+        sleep: &Sleep,
+        at: Timestamp,
+        around: &mut Surroundings<impl Observer>,
+    ) {
+        let thread = self.threads.entry(sleep.tid, at);
+        thread.leave(ThreadState::Asleep(SleepKind::new(sleep.reason, sleep.syscall)), at, around);
+        if std::mem::take(&mut thread.waking).handoffp.known().is_some() {
+            self.totals.idle_handoffs += 1;
+        }
+        if sleep.p.is_some() || sleep.stack.is_some() || thread.p.is_some() {
+            self.take_to_sleep(sleep, at);
+        }
+    }
+
+    /// Its stack, and its P or the lack of one.
+    fn take_to_sleep(&mut self, sleep: &Sleep, at: Timestamp) {
+        let thread = self.threads.entry(sleep.tid, at);
+        thread.stack.clone_from(&sleep.stack);
+        // A stopped thread keeps its P, but BPF does not look.
+        let kept = sleep.p.or(thread.p.filter(|_| sleep.reason == SleepReason::Stopped));
+        if let Some(old) = std::mem::replace(&mut thread.p, kept).filter(|old| Some(*old) != kept)
+            && let Some(timeline) = self.procs.get_mut(usize::from(old.0))
+        {
+            timeline.release(sleep.tid, at);
+        }
+        if let Some(timeline) = sleep.p.and_then(|p| self.procs.get_mut(usize::from(p.0))) {
+            timeline.sleep(sleep.tid, sleep.reason, sleep.stack.clone(), at);
+            if sleep.reason == SleepReason::StopTheWorld && timeline.seen.status == PStatus::Stopped
+            {
+                self.world.note_requester(sleep.tid, sleep.stack.as_ref());
+            }
+        }
+    }
+
+    pub(super) fn step(&mut self, tid: Tid, step: Step, at: Timestamp) {
+        let waking = &mut self.threads.entry(tid, at).waking;
+        let gives_up = matches!(step, Step::Handoffp | Step::Stopm);
+        self.totals.idle_handoffs += u64::from(gives_up && waking.handoffp.known().is_some());
+        self.totals.steps[step as usize] += 1;
+        waking.note(step, at);
+    }
+
+    #[inline]
+    pub(super) fn wake(
+        &mut self,
+        wake: &Wake,
+        at: Timestamp,
+        around: &mut Surroundings<impl Observer>,
+    ) {
+        let waker = self.threads.entry(wake.waker, at);
+        waker.was_running(at, around);
+        let stages = waker.waking.take(wake.cause, wake.new_thread, at);
+        self.threads.entry(wake.woken, at).woken = stages;
+        if let Some(timeline) = wake.p.and_then(|p| self.procs.get_mut(usize::from(p.0))) {
+            timeline.hand_to(wake.woken, at);
+        }
+    }
+
+    pub(super) fn note_rivals(&mut self, tid: Tid, sightings: &[Sighting], at: Timestamp) {
+        let rivals = &mut self.threads.entry(tid, at).rivals;
+        rivals.drain(..rivals.len().saturating_sub(MAX_SIGHTINGS));
+        rivals.extend_from_slice(sightings);
+    }
+
+    pub(super) fn still_away(
+        &mut self,
+        absence: &Absence,
+        at: Timestamp,
+        around: &mut Surroundings<impl Observer>,
+    ) {
+        // One that has exited since the sweep must not come back.
+        if self.threads.get(absence.tid).is_some_and(|thread| !thread.has_outlived(absence)) {
+            self.threads.entry(absence.tid, at).follow(absence, at, around);
+        }
+    }
+
+    #[inline]
+    pub(super) fn resume(
+        &mut self,
+        absence: &Absence,
+        at: Timestamp,
+        around: &mut Surroundings<impl Observer>,
+    ) {
+        let first_seen = absence.left_at.known().or(absence.runnable_at.known()).unwrap_or(at);
+        let thread = self.threads.entry(absence.tid, first_seen.clamp(self.started_at, at));
+        thread.follow(absence, at, around);
+        let waited = Interval::new(thread.since, at);
+        let waited = (thread.state == ThreadState::WaitingForCpu && waited.len() >= NOTABLE_WAIT)
+            .then_some(waited);
+        thread.resume(at, around.observer);
+        let (stages, role) = (std::mem::take(&mut thread.woken), thread.role);
+        thread.p = absence.p.or(thread.p);
+        let p = thread.p;
+        let woken = !absence.preempted && absence.runnable_at.known().is_some();
+        if woken {
+            thread.accounts.wakes[absence.cause as usize] += 1;
+            // The journal wants only rare chains, so it can afford to look the waker up.
+            let rare = waited.is_some() || absence.cause == WakeCause::Handoff;
+            let waker = absence.waker.filter(|_| rare).and_then(|waker| self.threads.get(waker));
+            let chain = Chain {
+                cause: absence.cause,
+                waker: absence.waker,
+                woken: absence.tid,
+                p: absence.p,
+                by_sysmon: waker.is_some_and(|waker| waker.role == Role::Sysmon),
+                new_thread: absence.new_thread,
+                stages,
+                runnable_at: absence.runnable_at.max(self.started_at).min(at),
+                running_at: at,
+            };
+            self.totals.note_wake(&chain);
+            self.totals.threads_created += u64::from(absence.new_thread);
+            around.observer.wake(&chain);
+            if rare {
+                self.journal.note_chain(chain);
+            }
+        }
+        if let Some(waited) = waited {
+            self.note_wait_for_cpu(absence.tid, waited, absence.preempted, false);
+        }
+        if role == Role::Sysmon || absence.reason == SleepReason::Stopped {
+            self.note_long_absence(absence, at);
+        }
+        if absence.reason == SleepReason::StopTheWorld {
+            self.world.note_stopping(absence.tid, absence.runnable_at.known().unwrap_or(at));
+        }
+        if p.is_some() || absence.new_thread {
+            self.thaw(Some(absence.tid), at);
+        }
+        if let Some(timeline) = p.and_then(|p| self.procs.get_mut(usize::from(p.0))) {
+            if absence.p.is_some() && timeline.current().holder != Some(absence.tid) {
+                timeline.hand_to(absence.tid, absence.runnable_at);
+            }
+            timeline.resume(absence.tid, waited, at);
+        }
+    }
+
+    /// A stop, or one of sysmon's naps.
+    fn note_long_absence(&mut self, absence: &Absence, at: Timestamp) {
+        let left_at = absence.left_at.known().unwrap_or(self.started_at);
+        let away = Interval::new(left_at, absence.runnable_at.known().unwrap_or(at));
+        let napped = || {
+            absence.syscall.and_then(|it| self.host.architecture.syscall_name(it))
+                == Some("nanosleep")
+        };
+        if absence.reason == SleepReason::Stopped {
+            self.totals.standstill += self.cpus.note_standstill(away);
+        } else if away.len() > LONGEST_NAP + self.threshold && napped() {
+            self.totals.standstill +=
+                self.cpus.note_standstill(Interval::new(away.from + LONGEST_NAP / 2, away.to));
+        } else if away.len() >= NOTABLE_WAIT && self.world.is_crowded() {
+            self.journal.note_sysmon_wake(at, absence.tid);
+        }
+    }
+
+    fn note_wait_for_cpu(&mut self, tid: Tid, during: Interval, preempted: bool, ongoing: bool) {
+        let thread = self.threads.entry(tid, during.from);
+        let rival = Rival::among(&mut std::mem::take(&mut thread.rivals), during, &self.host);
+        let (does_work, is_sysmon) = (does_work(thread), thread.role == Role::Sysmon);
+        if does_work && rival != Rival::Collector {
+            self.totals.longest_cpu_wait = self.totals.longest_cpu_wait.max(during.len());
+        }
+        self.cpus.note_wait(CpuWait { tid, during, rival, preempted, does_work, is_sysmon });
+        if does_work && during.len() >= self.threshold {
+            self.drafts.add(Wait { ongoing, ..Wait::of_thread(Work::Thread, during, Some(tid)) });
+        }
+    }
+
+    pub(super) fn end_waits_for_cpu(&mut self) {
+        let waiting =
+            self.threads.live().filter(|thread| thread.state == ThreadState::WaitingForCpu);
+        let mut waiting: Vec<_> = waiting.map(|thread| (thread.tid, thread.since)).collect();
+        waiting.sort();
+        for (tid, since) in waiting {
+            self.note_wait_for_cpu(tid, Interval::new(since, self.now), false, true);
+        }
+    }
+
+    pub(super) fn add_sums(&mut self, tid: Tid, sums: &Sums, at: Timestamp) {
+        self.threads.entry(tid, at).accounts.add_sums(sums);
+        self.totals.note_sums(sums);
+    }
+
+    pub(super) fn exit(
+        &mut self,
+        tid: Tid,
+        at: Timestamp,
+        around: &mut Surroundings<impl Observer>,
+    ) {
+        let thread = self.threads.entry(tid, at);
+        thread.was_running(at, around);
+        thread.close(at, around);
+        if let Some(timeline) = thread.p.and_then(|p| self.procs.get_mut(usize::from(p.0))) {
+            timeline.release(tid, at);
+        }
+        self.threads.bury(tid);
+    }
+}

@@ -1,0 +1,263 @@
+//! One thread's timeline: it is always in exactly one state.
+
+use super::{Distribution, Interval, Observer, chain::Stages};
+use crate::{
+    event::{Absence, M, Sighting},
+    frame::Stack,
+};
+use gmp_probe_common::{
+    ids::{PId, Syscall, Tid},
+    kinds::{Role, SleepReason, WakeCause},
+    maps::Sums,
+    time::{Nanos, Timestamp},
+};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ThreadState {
+    /// While short absences are summed in the kernel, they are part of this.
+    Running,
+    WaitingForCpu,
+    Asleep(SleepKind),
+    /// Events were lost.
+    Unknown,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct SleepKind {
+    pub reason: SleepReason,
+    /// Only where the reason leaves it open.
+    pub syscall: Option<Syscall>,
+}
+
+impl SleepKind {
+    pub fn new(reason: SleepReason, syscall: Option<Syscall>) -> Self {
+        Self { reason, syscall: syscall.filter(|_| is_call(reason)) }
+    }
+}
+
+/// Whether the program, not the runtime, chose to block.
+pub fn is_call(reason: SleepReason) -> bool {
+    matches!(reason, SleepReason::Syscall | SleepReason::Cgo | SleepReason::RawSyscall)
+}
+
+/// Where a thread's time went, in the spans that have ended.
+#[derive(Clone, Debug, Default)]
+pub struct Accounts {
+    running: Nanos,
+    unknown: Nanos,
+    /// The part of the two above that summed absences took.
+    summed: Nanos,
+    pub run_queue: Nanos,
+    pub sleeps: Vec<(SleepKind, Distribution)>,
+    pub wakes: [u64; WakeCause::COUNT],
+}
+
+impl Accounts {
+    pub fn running(&self) -> Nanos {
+        self.running - self.summed
+    }
+
+    pub fn unknown(&self) -> Nanos {
+        self.unknown - (self.summed - self.running)
+    }
+
+    #[inline]
+    fn sleeps_of(&mut self, kind: SleepKind) -> &mut Distribution {
+        let index = self.sleeps.iter().position(|(known, _)| *known == kind).unwrap_or_else(|| {
+            self.sleeps.reserve_exact(1);
+            self.sleeps.push((kind, Distribution::default()));
+            self.sleeps.len() - 1
+        });
+        &mut self.sleeps[index].1
+    }
+
+    pub(super) fn add_sums(&mut self, sums: &Sums) {
+        for (reason, sum) in
+            SleepReason::ALL.into_iter().zip(sums.sleeps).filter(|(_, it)| it.count > 0)
+        {
+            self.sleeps_of(SleepKind::new(reason, None)).record_sum(sum);
+            self.summed += sum.total;
+        }
+        for (count, sum) in self.wakes.iter_mut().zip(sums.wakes) {
+            *count = count.saturating_add(sum.count);
+        }
+        let waited = sums.wakes.iter().map(|sum| sum.total).sum::<Nanos>() + sums.preemptions.total;
+        self.run_queue += waited;
+        self.summed += waited;
+    }
+
+    pub(super) fn merge(&mut self, other: &Self) {
+        self.running += other.running();
+        self.unknown += other.unknown();
+        self.run_queue += other.run_queue;
+        other.sleeps.iter().for_each(|(kind, sleeps)| self.sleeps_of(*kind).merge(sleeps));
+        self.wakes
+            .iter_mut()
+            .zip(other.wakes)
+            .for_each(|(count, more)| *count = count.saturating_add(more));
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Thread {
+    pub tid: Tid,
+    pub m: Option<M>,
+    pub role: Role,
+    /// When we began to watch it.
+    pub born: Timestamp,
+    pub exited: bool,
+    pub state: ThreadState,
+    /// When it entered `state`, or exited.
+    pub since: Timestamp,
+    /// Where it sleeps, if that was captured.
+    pub stack: Option<Stack>,
+    pub accounts: Accounts,
+    /// The P that it was last seen with.
+    pub(super) p: Option<PId>,
+    pub(super) resumed_at: Timestamp,
+    /// What the detail layer has seen of the wake that it is making, and of the one it awaits.
+    pub(super) waking: Stages,
+    pub(super) woken: Stages,
+    pub(super) rivals: Vec<Sighting>,
+    /// The state is taken from /proc, and no event has borne it out.
+    assumed: bool,
+    confirmed_at: Timestamp,
+    /// Tells one absence from the next.
+    left_at: Timestamp,
+}
+
+/// What a change of state needs to know beyond the thread itself.
+pub(super) struct Surroundings<'a, O> {
+    pub lost_until: Timestamp,
+    pub observer: &'a mut O,
+}
+
+impl Thread {
+    pub(super) fn new(tid: Tid, born: Timestamp) -> Self {
+        Self {
+            tid,
+            m: None,
+            role: Role::Unknown,
+            born,
+            exited: false,
+            state: ThreadState::Running,
+            since: born,
+            stack: None,
+            accounts: Accounts::default(),
+            p: None,
+            resumed_at: born,
+            waking: Stages::default(),
+            woken: Stages::default(),
+            rivals: Vec::new(),
+            assumed: true,
+            confirmed_at: born,
+            left_at: Timestamp::NEVER,
+        }
+    }
+
+    /// The one place where time is booked.
+    #[inline]
+    fn enter(&mut self, state: ThreadState, at: Timestamp, observer: &mut impl Observer) {
+        let during = Interval::new(self.since, at);
+        match self.state {
+            ThreadState::Running => self.accounts.running += during.len(),
+            ThreadState::WaitingForCpu => self.accounts.run_queue += during.len(),
+            ThreadState::Asleep(kind) => self.accounts.sleeps_of(kind).record(during.len()),
+            ThreadState::Unknown => self.accounts.unknown += during.len(),
+        }
+        if !during.is_empty() {
+            observer.thread_span(self, during, self.state);
+        }
+        (self.state, self.since, self.stack) = (state, during.to, None);
+    }
+
+    /// It was on a CPU at `at`. If that is news, what it did meanwhile is unknown.
+    #[inline]
+    pub(super) fn was_running(&mut self, at: Timestamp, around: &mut Surroundings<impl Observer>) {
+        let lost = around.lost_until > self.confirmed_at;
+        if self.assumed && !lost {
+            (self.state, self.stack) = (ThreadState::Running, None);
+        } else if self.state != ThreadState::Running || lost {
+            self.doubt(around.observer);
+            self.enter(ThreadState::Running, at, around.observer);
+        }
+        (self.assumed, self.confirmed_at) = (false, self.confirmed_at.max(at));
+    }
+
+    /// Nothing is known after the last evidence.
+    fn doubt(&mut self, observer: &mut impl Observer) {
+        if self.state == ThreadState::Running {
+            self.enter(ThreadState::Unknown, self.confirmed_at, observer);
+        }
+        (self.state, self.stack) = (ThreadState::Unknown, None);
+    }
+
+    #[inline]
+    pub(super) fn leave(
+        &mut self,
+        state: ThreadState,
+        at: Timestamp,
+        around: &mut Surroundings<impl Observer>,
+    ) {
+        self.was_running(at, around);
+        self.enter(state, at, around.observer);
+        self.left_at = at;
+    }
+
+    /// Returns whether the thread's own events leave room for it.
+    pub(super) fn assume_asleep(&mut self, kind: SleepKind) -> bool {
+        let unnamed =
+            matches!(self.state, ThreadState::Asleep(it) if it.reason == SleepReason::Unknown);
+        if self.assumed || unnamed {
+            self.state = ThreadState::Asleep(kind);
+        }
+        self.assumed || unnamed
+    }
+
+    /// Whether the thread has been heard of since this absence began, and is not in it.
+    pub(super) fn has_outlived(&self, absence: &Absence) -> bool {
+        absence.left_at != self.left_at && absence.left_at < self.confirmed_at
+            || absence.left_at == self.left_at && self.state == ThreadState::Running
+    }
+
+    /// Brings the timeline up to `now`, when the thread is still, or was until now, in `absence`.
+    #[inline]
+    pub(super) fn follow(
+        &mut self,
+        absence: &Absence,
+        now: Timestamp,
+        around: &mut Surroundings<impl Observer>,
+    ) {
+        let asleep = ThreadState::Asleep(SleepKind::new(absence.reason, absence.syscall));
+        let away = if absence.preempted { ThreadState::WaitingForCpu } else { asleep };
+        match absence.left_at.known() {
+            Some(left_at) if left_at != self.left_at => self.leave(away, left_at, around),
+            Some(_) => {}
+            None if absence.new_thread => self.state = ThreadState::WaitingForCpu,
+            None if !self.assumed => self.doubt(around.observer),
+            None if self.state != ThreadState::Running => {}
+            None if absence.runnable_at.known().is_some() => self.state = asleep,
+            None => self.state = ThreadState::WaitingForCpu,
+        }
+        if let Some(runnable_at) = absence.runnable_at.known()
+            && self.state != ThreadState::WaitingForCpu
+        {
+            self.enter(ThreadState::WaitingForCpu, runnable_at.min(now), around.observer);
+        }
+        (self.assumed, self.confirmed_at) = (false, self.confirmed_at.max(now));
+    }
+
+    #[inline]
+    pub(super) fn resume(&mut self, at: Timestamp, observer: &mut impl Observer) {
+        self.enter(ThreadState::Running, at, observer);
+        self.resumed_at = at;
+    }
+
+    /// Ends the timeline.
+    pub(super) fn close(&mut self, at: Timestamp, around: &mut Surroundings<impl Observer>) {
+        if around.lost_until > self.confirmed_at && !self.assumed {
+            self.doubt(around.observer);
+        }
+        self.enter(ThreadState::Unknown, at, around.observer);
+    }
+}

@@ -1,0 +1,207 @@
+//! The report as text: the verdict first, in plain ASCII that survives pasting.
+
+use super::{
+    style::{BAD, DOUBTFUL, GOOD, HEADING},
+    text_tables,
+};
+use crate::{
+    model::{Milestone, Work},
+    report::{Capture, Culprit, Finding, Report, Severity, Step, Waiting, Worst},
+};
+use gmp_probe_common::time::Nanos;
+use std::{
+    fmt::{self, Display},
+    io::{self, Write},
+    time::Duration,
+};
+
+const WIDTH: usize = 100;
+/// Further findings get a line each, so that the verdict fits one screen.
+const TOLD_IN_FULL: usize = 2;
+/// A runner-up with less of the blame than this is left out.
+const NOTABLE_SHARE: f64 = 0.1;
+
+pub fn write(report: &Report, out: &mut impl Write) -> io::Result<()> {
+    heading(report, out)?;
+    if !report.has_problem() {
+        let threshold = report.capture.threshold;
+        let because = match report.delay.explained_share {
+            None => format!("no work waited as long as {threshold}"),
+            Some(_) => "what waited is noted below".into(),
+        };
+        writeln!(out, "\n{GOOD}No scheduler problem{GOOD:#}: {because}.")?;
+    }
+    for (index, finding) in report.findings.iter().enumerate() {
+        let in_full = index < TOLD_IN_FULL && (finding.severity == Severity::Problem || index == 0);
+        writeln!(out)?;
+        write_finding(finding, &report.capture, in_full, out)?;
+    }
+    writeln!(out)?;
+    let ruled_out: Vec<_> =
+        report.ruled_out.iter().map(|it| format!("{} ({})", it.cause, it.evidence)).collect();
+    labelled(out, "Ruled out  ", (!ruled_out.is_empty()).then(|| ruled_out.join(", ")))?;
+    labelled(out, "Remarks    ", &report.remarks)?;
+    text_tables::write(report, out)?;
+    footer(report, out)
+}
+
+fn heading(report: &Report, out: &mut impl Write) -> io::Result<()> {
+    let (target, capture) = (&report.target, &report.capture);
+    let limit = target.cpu_limit.as_ref().map_or("no CPU limit".into(), |it| format!("limit {it}"));
+    let container = target.container.as_ref().map(|it| format!("  in {it}")).unwrap_or_default();
+    writeln!(
+        out,
+        "{HEADING}{}{HEADING:#}  pid {}{container}  {}  GOMAXPROCS {}  {} threads  {limit}  {}-{} UTC",
+        target.name,
+        target.pid,
+        target.go_version,
+        target.gomaxprocs,
+        report.threads.len(),
+        clock(capture, Nanos::ZERO).strftime("%T"),
+        clock(capture, capture.duration).strftime("%T"),
+    )
+}
+
+fn clock(capture: &Capture, at: Nanos) -> jiff::Timestamp {
+    capture.started_at.saturating_add(Duration::from(at)).unwrap_or(capture.started_at)
+}
+
+/// In brief, it has only the harm and the culprit.
+pub fn write_finding(
+    finding: &Finding,
+    capture: &Capture,
+    in_full: bool,
+    out: &mut impl Write,
+) -> io::Result<()> {
+    let (style, word) = match finding.severity {
+        Severity::Problem => (BAD, "PROBLEM"),
+        Severity::Note => (DOUBTFUL, "NOTE   "),
+    };
+    let unsure = if finding.unsure { " (unsure: events were lost)" } else { "" };
+    writeln!(
+        out,
+        "{style}{word}{style:#}  {HEADING}{}{HEADING:#} [{}]{unsure}",
+        finding.summary, finding.kind
+    )?;
+    let harm = finding.worst.as_ref().map(|worst| harm(finding, worst, capture));
+    labelled(out, "  Harm     ", harm.as_ref().or(finding.evidence.first()))?;
+    let notable = finding
+        .suspects
+        .iter()
+        .enumerate()
+        .filter(|(index, it)| *index == 0 || in_full && it.share >= NOTABLE_SHARE);
+    let shown =
+        |share: f64| if share < 0.9 { format!("  ({:.0}%)", share * 100.0) } else { String::new() };
+    labelled(
+        out,
+        "  Culprit  ",
+        notable.map(|(_, it)| format!("{}{}", it.culprit, shown(it.share))),
+    )?;
+    if !in_full {
+        return Ok(());
+    }
+    labelled(out, "  Waiting  ", &finding.waiting)?;
+    labelled(out, "  Worst    ", finding.worst.iter().flat_map(|worst| step_lines(&worst.steps)))?;
+    labelled(out, "  Evidence ", finding.evidence.iter().skip(usize::from(harm.is_none())))?;
+    labelled(out, "  Try      ", &finding.advice)
+}
+
+fn harm(finding: &Finding, worst: &Worst, capture: &Capture) -> String {
+    let at = clock(capture, worst.at).strftime("%T%.3f");
+    let ongoing = if worst.ongoing { ", and still waiting" } else { "" };
+    match finding.episodes {
+        1 => format!("1 stall of {} at {at}{ongoing}", worst.delay),
+        count => format!(
+            "{count} stalls, median {}, worst {} at {at}{ongoing}",
+            finding.delay.median, worst.delay
+        ),
+    }
+}
+
+/// The stages of one wake share a line.
+pub fn step_lines(steps: &[Step]) -> impl Iterator<Item = String> {
+    use Milestone::{FutexWake, Handoffp, NewThread, Retake, Startm};
+    let is_stage =
+        |step: &Step| matches!(step.step, Retake | Handoffp | Startm | FutexWake | NewThread);
+    let start = steps.first().map(|step| step.at).unwrap_or_default();
+    steps.chunk_by(move |a, b| is_stage(a) && is_stage(b)).map(move |line| {
+        let texts: Vec<_> = line.iter().map(|step| step.text.as_str()).collect();
+        let offset = format!("+{:.1} ms", (line[0].at - start).as_millis_f64());
+        format!("{offset:<9} {}", texts.join(" -> "))
+    })
+}
+
+/// The first paragraph follows the label, and the rest line up under it.
+pub fn labelled(
+    out: &mut impl Write,
+    label: &str,
+    paragraphs: impl IntoIterator<Item = impl Display>,
+) -> io::Result<()> {
+    let blank = " ".repeat(label.len());
+    for (index, paragraph) in paragraphs.into_iter().enumerate() {
+        let options = textwrap::Options::new(WIDTH)
+            .initial_indent(if index == 0 { label } else { &blank })
+            .subsequent_indent(&blank)
+            .word_splitter(textwrap::WordSplitter::NoHyphenation)
+            .break_words(false);
+        writeln!(out, "{}", textwrap::fill(&paragraph.to_string(), options))?;
+    }
+    Ok(())
+}
+
+fn footer(report: &Report, out: &mut impl Write) -> io::Result<()> {
+    let (capture, cost) = (&report.capture, &report.capture.cost);
+    let explained = report.delay.explained_share.map_or("no delay to explain".into(), |share| {
+        format!("{:.0}% of the delay explained", (share * 100.0).floor())
+    });
+    let basis = if cost.target_cpu > cost.span { "the process's CPU use" } else { "one CPU" };
+    writeln!(
+        out,
+        "\n{explained}   {} events lost   cost {:.2}% of {basis}",
+        capture.lost_events,
+        cost.share * 100.0
+    )?;
+    if !cost.shed.is_empty() {
+        labelled(out, "Shed to save CPU: ", [cost.shed.join("; ")])?;
+    }
+    if let Some(budget) = cost.budget.filter(|_| cost.over_budget) {
+        let (budget, bystanders) = (budget * 100.0, cost.bystander_share * 100.0);
+        let excess = format!(
+            "it is {budget}%, and 0.5% of the host for other processes, which paid {bystanders:.2}%"
+        );
+        writeln!(out, "{DOUBTFUL}Over budget{DOUBTFUL:#}: {excess}.")?;
+    }
+    Ok(())
+}
+
+impl Display for Culprit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Code { frame, calls } => {
+                write!(f, "{frame}")?;
+                calls.iter().try_for_each(|call| write!(f, " -> {call}"))
+            }
+            Self::Process { process, pid: Some(pid) } => write!(f, "process {process} (pid {pid})"),
+            Self::Process { process, pid: None } => {
+                write!(f, "process {process} (in another pid namespace)")
+            }
+        }
+    }
+}
+
+impl Display for Waiting {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let what = match self.work {
+            Work::Goroutine => "a runnable goroutine",
+            Work::Timer => "a due timer",
+            Work::Descriptor => "a ready descriptor",
+            Work::Thread => "a runnable thread",
+            Work::WorldStop => "the goroutine that asked for the stop",
+        };
+        match (&self.frame, self.tid) {
+            (Some(frame), _) => write!(f, "{frame}, {what}"),
+            (None, Some(tid)) => write!(f, "{what}, tid {tid}"),
+            (None, None) => f.write_str(what),
+        }
+    }
+}

@@ -1,0 +1,162 @@
+//! The text report below the verdict: the scheduler, the threads and the wakes.
+
+use super::{
+    style::{or_dash, table},
+    text::{labelled, step_lines},
+};
+use crate::report::{Report, Scheduler, Thread, Times};
+use gmp_probe_common::{
+    kinds::{Role, SleepReason},
+    time::Nanos,
+};
+use std::{
+    cmp::Reverse,
+    collections::BTreeMap,
+    io::{self, Write},
+};
+
+const THREADS_LISTED: usize = 16;
+const PROCS_LISTED: usize = 4;
+
+pub fn write(report: &Report, out: &mut impl Write) -> io::Result<()> {
+    writeln!(out)?;
+    scheduler(&report.scheduler, out)?;
+    writeln!(out)?;
+    threads(report, out)?;
+    if !report.wakes.by_cause.is_empty() {
+        writeln!(out)?;
+        wakes(report, out)?;
+    }
+    Ok(())
+}
+
+fn scheduler(scheduler: &Scheduler, out: &mut impl Write) -> io::Result<()> {
+    let latency = scheduler.latency.as_ref().map(|it| {
+        format!(
+            "goroutines waited to run: median {}, p99 {}, worst {} (the runtime's own sample)",
+            it.median, it.p99, it.max
+        )
+    });
+    let mut procs: Vec<_> = scheduler.procs.iter().collect();
+    procs.sort_by(|a, b| (b.busy + b.held).total_cmp(&(a.busy + a.held)));
+    let mut lines: Vec<_> = (procs.iter().take(PROCS_LISTED))
+        .map(|it| {
+            let (busy, held) = (it.busy * 100.0, it.held * 100.0);
+            format!(
+                "{} {busy:.0}% busy, {held:.0}% held asleep, queue {:.1} (most {})",
+                it.id, it.queue.mean, it.queue.max
+            )
+        })
+        .collect();
+    if let Some(rest) = procs.get(PROCS_LISTED..).filter(|rest| !rest.is_empty()) {
+        let busy = rest.iter().map(|it| it.busy).sum::<f64>() * 100.0 / rest.len() as f64;
+        lines.push(format!("{} more Ps, {busy:.0}% busy on average", rest.len()));
+    }
+    let (global, pauses) = (scheduler.global_queue, &scheduler.stop_the_world);
+    let stolen: u64 = procs.iter().map(|it| it.stolen).sum();
+    lines.push(format!(
+        "global queue {:.1} (most {}), queue imbalance {:.1}, {stolen} steals seen, spinning {}",
+        global.mean, global.max, scheduler.queue_imbalance, scheduler.spinning
+    ));
+    lines.push(format!(
+        "{} preemption signals, {} threads created, {} stops of the world seen ({} in all)",
+        scheduler.preempt_signals, scheduler.threads_created, pauses.seen, pauses.duration.total
+    ));
+    labelled(out, "Scheduler  ", latency.iter().chain(&lines).chain(&scheduler.gomaxprocs_advice))
+}
+
+fn main_reason(times: &Times) -> Option<SleepReason> {
+    times.sleeps.by_reason.iter().max_by_key(|(_, sleeps)| sleeps.total).map(|(reason, _)| *reason)
+}
+
+/// The busiest threads get a row each, and the rest one for each role and main reason to sleep.
+fn threads(report: &Report, out: &mut impl Write) -> io::Result<()> {
+    let mut threads: Vec<_> = report.threads.iter().enumerate().collect();
+    threads.sort_by_key(|(_, it)| {
+        Reverse((it.times.running + it.times.run_queue, it.times.sleeps.all.count))
+    });
+    let rest = threads.split_off(threads.len().min(THREADS_LISTED));
+    threads.sort_by_key(|(place, _)| *place);
+    let mut groups = BTreeMap::<_, Vec<&Times>>::new();
+    for (_, thread) in rest {
+        groups.entry((thread.role, main_reason(&thread.times))).or_default().push(&thread.times);
+    }
+    let grouped = groups
+        .iter()
+        .map(|((role, reason), times)| group_row(times.len() as u64, Some(*role), *reason, times));
+    let unlisted = report
+        .unlisted_threads
+        .iter()
+        .map(|it| group_row(it.count, None, main_reason(&it.times), &[&it.times]));
+    table(
+        out,
+        [
+            "M",
+            "tid",
+            "role",
+            "running",
+            "run queue",
+            "sleeps",
+            "median",
+            "longest",
+            "mostly",
+            "woken by",
+        ],
+        threads.iter().map(|(_, thread)| thread_row(thread)).chain(grouped).chain(unlisted),
+    )
+}
+
+fn thread_row(thread: &Thread) -> [String; 10] {
+    let (times, sleeps) = (&thread.times, &thread.times.sleeps);
+    let reason = main_reason(times);
+    let syscall = sleeps.by_syscall.iter().max_by_key(|(_, sleeps)| sleeps.total);
+    let mostly = match (reason, syscall) {
+        (Some(reason), Some((name, _))) if crate::model::is_call(reason) => {
+            format!("{reason} {name}")
+        }
+        _ => or_dash(reason),
+    };
+    [
+        or_dash(thread.m_id),
+        thread.tid.to_string(),
+        thread.role.to_string(),
+        times.running.to_string(),
+        times.run_queue.to_string(),
+        sleeps.all.count.to_string(),
+        sleeps.all.median.to_string(),
+        sleeps.all.max.to_string(),
+        mostly,
+        or_dash(times.woken_by.iter().max_by_key(|(_, count)| **count).map(|(cause, _)| cause)),
+    ]
+}
+
+fn group_row(
+    count: u64,
+    role: Option<Role>,
+    reason: Option<SleepReason>,
+    times: &[&Times],
+) -> [String; 10] {
+    [
+        format!("+{count}"),
+        "more".into(),
+        role.map_or("exited", Role::name).into(),
+        times.iter().map(|it| it.running).sum::<Nanos>().to_string(),
+        times.iter().map(|it| it.run_queue).sum::<Nanos>().to_string(),
+        times.iter().fold(0, |sum, it| it.sleeps.all.count.saturating_add(sum)).to_string(),
+        "-".into(),
+        or_dash(times.iter().map(|it| it.sleeps.all.max).max()),
+        or_dash(reason),
+        "-".into(),
+    ]
+}
+
+fn wakes(report: &Report, out: &mut impl Write) -> io::Result<()> {
+    let rows = report.wakes.by_cause.iter().map(|it| {
+        let [median, p99, max] =
+            [it.latency.median, it.latency.p99, it.latency.max].map(|span| span.to_string());
+        [it.cause.to_string(), it.count.to_string(), median, p99, max]
+    });
+    table(out, ["wake cause", "wakes", "median latency", "p99", "slowest"], rows)?;
+    let slowest = report.wakes.slowest.first();
+    labelled(out, "Slowest wake  ", slowest.iter().flat_map(|wake| step_lines(&wake.steps)))
+}
