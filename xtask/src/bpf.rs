@@ -57,7 +57,6 @@ pub fn refresh() -> Result<()> {
 pub fn build_into(dir: &Path) -> Result<()> {
     let sh = workspace::shell()?;
     let linker = format!("target.{TARGET}.linker={:?}", linker()?);
-    let objcopy = rust::bundled_tool("rust-objcopy")?;
     let linked = workspace::target_dir().join(TARGET).join("bpf/gmp-probe-ebpf");
     sh.create_dir(dir)?;
     for arch in Arch::ALL {
@@ -65,7 +64,7 @@ pub fn build_into(dir: &Path) -> Result<()> {
         cargo(&sh, "build", arch)?.args(["--config", &linker]).run()?;
         // DWARF is only the linker's source for BTF, and most of the object's size.
         let object = dir.join(format!("{}.o", arch.machine()));
-        cmd!(sh, "{objcopy} --strip-debug {linked} {object}").quiet().run()?;
+        rust::objcopy(&sh)?.arg("--strip-debug").args([&linked, &object]).run()?;
     }
     Ok(())
 }

@@ -74,7 +74,9 @@ pub fn install_from_conda_forge(package: &str, version: &str, prefix: &Path) -> 
 pub fn install_from_crates_io(package: &str, version: &str, prefix: &Path) -> Result<()> {
     let sh = Shell::new()?;
     let install = cmd!(sh, "cargo install {package}@{version} --locked --debug --root {prefix}");
-    Ok(install.env("CARGO_PROFILE_DEV_DEBUG", "false").run()?)
+    // Otherwise cargo advises the user to put the temporary directory on PATH.
+    let path = format!("{}:{}/bin", sh.var("PATH")?, prefix.display());
+    Ok(install.env("CARGO_PROFILE_DEV_DEBUG", "false").env("PATH", path).run()?)
 }
 
 pub fn sha256(bytes: impl AsRef<[u8]>) -> String {
@@ -102,7 +104,7 @@ mod tests {
 
     #[test]
     fn parallel_callers_make_a_directory_once() -> Result<()> {
-        let scratch = Shell::new()?.create_temp_dir()?;
+        let scratch = tempfile::tempdir()?;
         let dir = scratch.path().join("tool-1.2");
         let attempts = AtomicU32::new(0);
         let make = |partial: &Path| {
@@ -120,7 +122,7 @@ mod tests {
 
     #[test]
     fn a_failed_attempt_is_not_kept() -> Result<()> {
-        let scratch = Shell::new()?.create_temp_dir()?;
+        let scratch = tempfile::tempdir()?;
         let dir = scratch.path().join("tool");
         let failed = make_once(&dir, |partial| {
             fs::create_dir_all(partial.join("half"))?;

@@ -85,7 +85,7 @@ impl Index {
 
     pub fn unpack(&self, package: &str, dir: &Path) -> Result<()> {
         let Self { sh, options, .. } = self;
-        let downloads = sh.create_temp_dir()?;
+        let downloads = tempfile::tempdir()?;
         let _in_downloads = sh.push_dir(downloads.path());
         cmd!(sh, "apt-get {options...} download -qq {package}").quiet().run()?;
         let archives = sh.read_dir(".")?;

@@ -29,7 +29,7 @@ fn dir() -> PathBuf {
 pub fn build(arch: Arch) -> Result<Packages> {
     debian::provide("dpkg-deb", &["dpkg"])?;
     let sh = workspace::shell()?;
-    let stage = sh.create_temp_dir()?;
+    let stage = tempfile::tempdir()?;
     let root = stage.path().join("root");
     let prefix = root.join("usr");
     install_into(&sh, &prefix, arch)?;

@@ -24,18 +24,22 @@ pub fn library_source() -> Result<PathBuf> {
     Ok(sysroot_with("rust-src", library)?.join(library).canonicalize()?)
 }
 
-/// A program that comes with rustc but is not on PATH.
-pub fn bundled_tool(name: &str) -> Result<PathBuf> {
+/// LLVM's objcopy, which comes with rustc. That of binutils does not know BPF.
+pub fn objcopy(sh: &Shell) -> Result<Cmd<'_>> {
+    let program = ask_rustc("target-libdir")?.with_file_name("bin").join("rust-objcopy");
+    Ok(sh.cmd(program).env("LD_LIBRARY_PATH", ask_rustc("sysroot")?.join("lib")).quiet())
+}
+
+fn ask_rustc(path: &str) -> Result<PathBuf> {
     let sh = Shell::new()?;
-    let libraries = PathBuf::from(cmd!(sh, "rustc --print target-libdir").read()?);
-    Ok(libraries.with_file_name("bin").join(name))
+    Ok(cmd!(sh, "rustc --print {path}").read()?.into())
 }
 
 /// A sysroot in which `component` has put `path`. conda-forge's copy is preferred to rustup's,
 /// because it leaves the user's toolchain as it is.
 fn sysroot_with(component: &str, path: &str) -> Result<PathBuf> {
     let sh = Shell::new()?;
-    let sysroot = PathBuf::from(cmd!(sh, "rustc --print sysroot").read()?);
+    let sysroot = ask_rustc("sysroot")?;
     if sysroot.join(path).exists() {
         return Ok(sysroot);
     }

@@ -110,9 +110,9 @@ pub fn run(machines: &[Machine]) -> Result<()> {
     Ok(())
 }
 
-fn guest_files(arch: Arch) -> Result<xshell::TempDir> {
+fn guest_files(arch: Arch) -> Result<tempfile::TempDir> {
     let sh = Shell::new()?;
-    let root = sh.create_temp_dir()?;
+    let root = tempfile::tempdir()?;
     sh.change_dir(root.path());
     sh.write_file("init", include_str!("vm/init.sh"))?;
     sh.copy_file(dist::build_static(arch)?, sh.create_dir("bin")?)?;

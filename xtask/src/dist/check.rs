@@ -26,7 +26,7 @@ const CONTENTS: [&str; 6] = [
 /// A binary for another architecture cannot run here; `cargo xtask vm` runs it.
 pub fn packages(Packages { arch, tarball, deb }: &Packages) -> Result<()> {
     let sh = Shell::new()?;
-    let scratch = sh.create_temp_dir()?;
+    let scratch = tempfile::tempdir()?;
     sh.change_dir(scratch.path());
     let local = sh.create_dir("local")?;
     cmd!(sh, "tar --extract --file {tarball} --strip-components=1 -C {local}").quiet().run()?;
@@ -50,7 +50,7 @@ pub fn packages(Packages { arch, tarball, deb }: &Packages) -> Result<()> {
 /// Installs the last commit. Without `--locked`, as users type it, cargo chooses every version anew.
 pub fn cargo_install() -> Result<()> {
     let sh = Shell::new()?;
-    let scratch = sh.create_temp_dir()?;
+    let scratch = tempfile::tempdir()?;
     let prefix = scratch.path();
     sh.change_dir(prefix);
     let url = format!("file://{}", workspace::root().display());
