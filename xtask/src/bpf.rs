@@ -49,24 +49,23 @@ pub fn refresh() -> Result<()> {
         return Ok(());
     }
     let hash = source_hash()?;
-    build_into(&checked_in_dir())?;
+    for arch in Arch::ALL {
+        build(arch, &checked_in_dir())?;
+    }
     Ok(Shell::new()?.write_file(hash_file(), hash)?)
 }
 
-/// Compiles `x86_64.o` and `aarch64.o` into `dir`.
-pub fn build_into(dir: &Path) -> Result<()> {
+/// Compiles `x86_64.o` or `aarch64.o` into `dir`.
+pub fn build(arch: Arch, dir: &Path) -> Result<()> {
     let sh = workspace::shell()?;
     let linker = format!("target.{TARGET}.linker={:?}", linker()?);
+    announce(format_args!("building the BPF programs for {arch}"));
+    cargo(&sh, "build", arch)?.args(["--config", &linker]).run()?;
+
+    // DWARF is only the linker's source for BTF, and most of the object's size.
     let linked = workspace::target_dir().join(TARGET).join("bpf/gmp-probe-ebpf");
-    sh.create_dir(dir)?;
-    for arch in Arch::ALL {
-        announce(format_args!("building the BPF programs for {arch}"));
-        cargo(&sh, "build", arch)?.args(["--config", &linker]).run()?;
-        // DWARF is only the linker's source for BTF, and most of the object's size.
-        let object = dir.join(format!("{}.o", arch.machine()));
-        rust::objcopy(&sh)?.arg("--strip-debug").args([&linked, &object]).run()?;
-    }
-    Ok(())
+    let object = sh.create_dir(dir)?.join(format!("{}.o", arch.machine()));
+    Ok(rust::objcopy(&sh)?.arg("--strip-debug").args([linked, object]).run()?)
 }
 
 /// A cargo command on the BPF crate, as it is compiled for `arch`.

@@ -27,7 +27,7 @@ pub fn run(selection: &[OsString]) -> Result<()> {
     }
     get_prerequisites()?;
     let objects = workspace::target_dir().join("bpf-from-source");
-    bpf::build_into(&objects)?;
+    bpf::build(Arch::HOST, &objects)?;
 
     // Cargo compiles all the tests before it runs any, and runs their binaries in turn.
     let sh = workspace::shell()?;
