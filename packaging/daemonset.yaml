@@ -43,7 +43,7 @@ spec:
             readOnlyRootFilesystem: true
             capabilities:
               drop: [ALL]
-              add: [K8SCAPS]
+              add: [BPF, PERFMON, SYS_PTRACE, DAC_READ_SEARCH, CHECKPOINT_RESTORE]
             # The runtimes' default profile allows reading only processes under the same profile.
             appArmorProfile:
               type: Unconfined

@@ -14,21 +14,42 @@ const DENY_WARNINGS: [&str; 3] = ["--", "--deny", "warnings"];
 
 pub fn run() -> Result<()> {
     let sh = workspace::shell()?;
-    rust(&sh)?;
-    go(&sh)?;
-    licences(&sh)?;
-    workflows(&sh)
+    let checks = [rust, bpf_programs, fuzzers, go, licences, workflows];
+    // One failure does not hide the others.
+    let failures: Vec<_> = checks.iter().filter_map(|check| check(&sh).err()).collect();
+    for failure in &failures {
+        announce(format_args!("{failure:#}"));
+    }
+    ensure!(failures.is_empty(), "{} of {} lints failed", failures.len(), checks.len());
+    Ok(())
 }
 
 fn rust(sh: &Shell) -> Result<()> {
     cmd!(sh, "cargo fmt --all --check").run()?;
     let native = ["--workspace", "--exclude", "gmp-probe-ebpf", "--all-targets"];
-    cmd!(sh, "cargo clippy --locked {native...} {DENY_WARNINGS...}").run()?;
+    Ok(cmd!(sh, "cargo clippy --locked {native...} {DENY_WARNINGS...}").run()?)
+}
+
+fn bpf_programs(sh: &Shell) -> Result<()> {
     for arch in Arch::ALL {
         announce(format_args!("clippy on the BPF programs for {arch}"));
         bpf::cargo(sh, "clippy", arch)?.args(DENY_WARNINGS).run()?;
     }
     Ok(())
+}
+
+/// They are a workspace of their own.
+fn fuzzers(sh: &Shell) -> Result<()> {
+    let _in_fuzz = sh.push_dir("fuzz");
+    // With the same versions and target directory, most of the checking is done already.
+    sh.copy_file("../Cargo.lock", ".")?;
+    cmd!(sh, "cargo fmt --check").run()?;
+    Ok(cmd!(sh, "cargo clippy --all-targets {DENY_WARNINGS...}")
+        .env("CARGO_TARGET_DIR", workspace::target_dir())
+        .env("CARGO_PROFILE_DEV_DEBUG", "false")
+        // Nothing is linked, so libFuzzer need not be compiled.
+        .env("CUSTOM_LIBFUZZER_PATH", "/dev/null")
+        .run()?)
 }
 
 fn go(sh: &Shell) -> Result<()> {

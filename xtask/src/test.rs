@@ -53,6 +53,9 @@ fn get_prerequisites() -> Result<()> {
     for server in ["caddy", "prometheus"] {
         debian::unpack(server, Arch::HOST)?;
     }
+    for (program, package) in [("ld.lld", "lld"), ("patchelf", "patchelf"), ("wrk", "wrk")] {
+        debian::provide(program, &[package])?;
+    }
     Ok(())
 }
 
