@@ -17,7 +17,7 @@ use aya_ebpf::{
 use aya_log_ebpf::warn;
 use gmp_probe_common::{
     ids::PId,
-    kinds::RecordKind,
+    kinds::{RecordKind, WakeCause},
     layout::GoLayout,
     maps::{BACKLOG_BYTES, Sums, TargetConfig, TargetState, ThreadState},
     records::{Header, Identity, Lost, Occupants, Record},
@@ -27,6 +27,8 @@ use gmp_probe_common::{
 /// What does not fit on the BPF stack. Passing values through it also makes the verifier forget
 /// them, so that it need not follow every combination.
 pub struct Scratch {
+    pub now: Timestamp,
+    pub cause: WakeCause,
     pub block: Block,
     pub count: Count,
     pub wants_stack: bool,
@@ -95,6 +97,42 @@ impl Context {
         send(self.state, (&raw const record).cast(), size_of::<Record<Body>>());
     }
 }
+
+/// Defines `$name(context)` or `$name(context, address)`, which runs `$body` for the current thread in a global BPF
+/// function. The verifier checks such a function once. It checks any other again for each path that
+/// leads to it, which for these would take seconds.
+macro_rules! routine {
+    ($(#[$doc:meta])* $visibility:vis fn $name:ident($($argument:ident)?) = $body:ident) => {
+        $(#[$doc])*
+        #[inline(always)]
+        $visibility fn $name(context: &mut Context $(, $argument: Address)?) {
+            use $crate::{context::Scratch, task::Task};
+            use gmp_probe_common::maps::{TargetConfig, TargetState, ThreadState};
+
+            #[unsafe(export_name = stringify!($body))]
+            #[inline(never)]
+            extern "C" fn $name(
+                thread: *mut ThreadState,
+                config: *const TargetConfig,
+                state: *mut TargetState,
+                scratch: *mut Scratch,
+                $($argument: u64,)?
+            ) -> i32 {
+                // SAFETY: these are the caller's references. The verifier takes them for nullable.
+                let parts = unsafe { (thread.as_mut(), config.as_ref(), state.as_mut(), scratch.as_mut()) };
+                if let (Some(thread), Some(config), Some(state), Some(scratch)) = parts {
+                    let (now, task) = (scratch.now, Task::current());
+                    $body(&mut Context { now, task, thread, config, state, scratch } $(, Address($argument))?);
+                }
+                0
+            }
+
+            context.scratch.now = context.now;
+            $name(context.thread, context.config, context.state, context.scratch $(, $argument.0)?);
+        }
+    };
+}
+pub(crate) use routine;
 
 /// Sends the `bytes` that start with `header`, or counts them as lost.
 #[inline(never)]

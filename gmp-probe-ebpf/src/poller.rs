@@ -1,7 +1,7 @@
 //! Descriptors that are ready while nobody polls, from the kernel's own list of them.
 
 use crate::{
-    context::Context,
+    context::{Context, routine},
     maps::{self, STATES},
     memory::{self, user},
     meter, runtime, sample,
@@ -54,9 +54,13 @@ fn check_watched_list() {
     watch.last_item = last_item;
 }
 
-/// Fills in the poller's part of the sample in progress.
-#[inline(never)]
-pub fn find_unpolled(context: &mut Context) {
+routine! {
+    /// Fills in the poller's part of the sample in progress.
+    pub fn find_unpolled() = read_ready_list
+}
+
+#[inline(always)]
+fn read_ready_list(context: &mut Context) {
     let (layout, slot, watch) = (context.layout(), u32::from(context.thread.slot.0), watch());
     let crowded = sample::crowded(context);
     let sched = &mut context.scratch.sample.sched;

@@ -1,6 +1,9 @@
 //! The current thread's M, goroutine and P.
 
-use crate::{context::Context, memory::user};
+use crate::{
+    context::{Context, routine},
+    memory::user,
+};
 use aya_log_ebpf::debug;
 use gmp_probe_common::{
     ids::{Address, MId, PId},
@@ -47,9 +50,13 @@ pub fn own_m(context: &mut Context) -> Address {
     context.thread.identity.m
 }
 
-/// Fills `scratch.own`, and reports the thread's identity if that has changed.
-#[inline(never)]
-pub fn read_own(context: &mut Context) {
+routine! {
+    /// Fills `scratch.own`, and reports the thread's identity if that has changed.
+    pub fn read_own() = read_and_identify
+}
+
+#[inline(always)]
+fn read_and_identify(context: &mut Context) {
     context.scratch.own = Own::NOTHING;
     let identity = read_m(context);
     let known = context.thread.identity;
@@ -95,7 +102,7 @@ fn read_m(context: &mut Context) -> Identity {
         Role::Locked
     };
     context.scratch.identity = Identity { m, m_id, role, reserved: [0; 3] };
-    read_goroutine_and_p(context, m);
+    follow_m(context, m);
     context.scratch.identity
 }
 
@@ -109,8 +116,12 @@ fn find_m(context: &Context) -> Address {
     if g.is_null() { g } else { user(g.field(layout.g.m)) }
 }
 
-/// Expects the M in the scratch block.
-#[inline(never)]
+routine! {
+    /// Expects the M in the scratch block.
+    fn follow_m(m) = read_goroutine_and_p
+}
+
+#[inline(always)]
 fn read_goroutine_and_p(context: &mut Context, m: Address) {
     let layout = context.layout();
     let (block, own) = (&mut context.scratch.block, &mut context.scratch.own);

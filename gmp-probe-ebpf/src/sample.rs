@@ -1,7 +1,7 @@
 //! A look at the scheduler: its shared counters, one P of interest, and a few others in turn.
 
 use crate::{
-    context::{Context, send},
+    context::{Context, routine, send},
     maps,
     memory::user,
     poller,
@@ -27,9 +27,17 @@ pub struct SampleRecord {
 }
 
 /// Sends a sample that starts with the P at `focus`, unless that is null.
-#[inline(never)]
+#[inline(always)]
 pub fn take(context: &mut Context, focus: Address, occasion: Occasion) {
     context.scratch.sample.sched.occasion = occasion;
+    sample(context, focus);
+}
+
+routine!(fn sample(focus) = read_and_send);
+routine!(fn add_proc(p) = read_proc);
+
+#[inline(always)]
+fn read_and_send(context: &mut Context, focus: Address) {
     if !read_sched(context) {
         return;
     }
@@ -48,7 +56,7 @@ pub fn take(context: &mut Context, focus: Address, occasion: Occasion) {
             user(Address(all).plus(next * 8))
         };
         if !p.is_null() && (index == 0 || p != focus) {
-            read_proc(context, p);
+            add_proc(context, p);
         }
     }
     context.scratch.sample.header = context.header(RecordKind::Sample);
@@ -96,7 +104,7 @@ fn still_waits(layout: &GoLayout, turn: Turn) -> bool {
         && runtime::status(layout, turn.goroutine()) == G_RUNNABLE
 }
 
-#[inline(never)]
+#[inline(always)]
 fn read_proc(context: &mut Context, p: Address) {
     let (layout, crowded) = (context.layout(), crowded(context));
     let scratch = &mut *context.scratch;

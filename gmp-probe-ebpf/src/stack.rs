@@ -1,7 +1,7 @@
 //! Frame-pointer walks of the current process's stacks.
 
 use crate::{
-    context::{Context, send},
+    context::{Context, routine, send},
     memory::user,
 };
 use bytemuck::{Pod, Zeroable};
@@ -14,8 +14,6 @@ use gmp_probe_common::{
 /// Leaves room for the goroutine's frames under deep C code.
 const MAX_SYSTEM_FRAMES: usize = 16;
 const MAX_SYSTEM_STACK_BYTES: u64 = 8 << 20;
-/// Enough to get from `gopark` through the standard library to the program.
-const WAITER_FRAMES: usize = 16;
 
 #[repr(C)]
 pub struct StackRecord {
@@ -32,9 +30,13 @@ pub struct Link {
     pub return_address: Address,
 }
 
-/// Sends the current thread's stack. Expects `scratch.own`.
-#[inline(never)]
-pub fn send_own(context: &mut Context) {
+routine! {
+    /// Sends the current thread's stack. Expects `scratch.own`.
+    pub fn send_own() = walk_own
+}
+
+#[inline(always)]
+fn walk_own(context: &mut Context) {
     let (layout, registers) = (context.layout(), context.task.registers());
     let goroutine = context.scratch.own.goroutine;
     let [low, high] = user::<[Address; 2]>(goroutine.field(layout.g.stack_lo));
@@ -52,32 +54,36 @@ pub fn send_own(context: &mut Context) {
         record.pcs[len] = link.return_address;
         (fp, len) = (link.caller, len + 1);
     }
+    context.scratch.count.set(len);
     // C code and older Go break the chain; the goroutine saved its place when it switched stacks.
     if !on_goroutine(fp) {
         fp = user(goroutine.field(layout.g.sched_bp));
     }
-    finish::<{ MAX_FRAMES - MAX_SYSTEM_FRAMES }>(context, fp, len);
+    finish(context, fp);
 }
 
 /// Sends the stack of a goroutine that is not running: a waiter's under its own address, or, if
 /// `subject` is null, as the current thread's.
-#[inline(never)]
+#[inline(always)]
 pub fn send_parked(context: &mut Context, goroutine: Address, subject: Address) {
-    let layout = context.layout();
-    let record = &mut context.scratch.stack;
-    record.head = StackHead { goroutine: subject, leaf_return: Address::NULL };
-    record.pcs[0] = user(goroutine.field(layout.g.sched_pc));
-    finish::<WAITER_FRAMES>(context, user(goroutine.field(layout.g.sched_bp)), 1);
+    let (layout, scratch) = (context.layout(), &mut *context.scratch);
+    scratch.stack.head = StackHead { goroutine: subject, leaf_return: Address::NULL };
+    scratch.stack.pcs[0] = user(goroutine.field(layout.g.sched_pc));
+    scratch.count.set(1);
+    finish(context, user(goroutine.field(layout.g.sched_bp)));
 }
 
-/// Adds up to `MORE` frames to the `len` that are there, and sends the record.
+routine! {
+    /// Adds the frames from `fp` on to the `scratch.count` that are there, and sends the record.
+    fn finish(fp) = walk_and_send
+}
+
 #[inline(always)]
-fn finish<const MORE: usize>(context: &mut Context, mut fp: Address, len: usize) {
+fn walk_and_send(context: &mut Context, mut fp: Address) {
     let header = context.header(RecordKind::Stack);
     let scratch = &mut *context.scratch;
     scratch.stack.header = header;
-    scratch.count.set(len);
-    for _ in 0..MORE {
+    for _ in MAX_SYSTEM_FRAMES..MAX_FRAMES {
         if fp.is_null() {
             break;
         }

@@ -2,7 +2,7 @@
 
 use crate::{
     arch::{EPOLL_PWAIT, FUTEX, Registers},
-    context::Context,
+    context::{Context, routine},
     maps,
     memory::user,
     meter::Hit,
@@ -41,17 +41,24 @@ pub fn leave(hit: &Hit, task: Task, preempted_in_kernel: bool) {
     (absence.left_at, absence.preempted) = (now, !voluntary);
     (absence.reason, absence.syscall) = (SleepReason::Unknown, Syscall::NONE);
     (thread.off_cpu, thread.reported) = (true, false);
-    report_absence(&mut context);
+    report(&mut context);
 }
 
-#[inline(never)]
+routine!(fn report() = report_absence);
+routine!(fn classify() = classify_sleep);
+
+#[inline(always)]
+fn classify_sleep(context: &mut Context) {
+    context.thread.absence.syscall = context.task.registers().syscall();
+    context.thread.absence.reason = sleep_reason(context);
+}
+
+#[inline(always)]
 fn report_absence(context: &mut Context) {
     let own = &mut context.scratch.own;
     (own.p, own.p_address) = (PId::NONE, Address::NULL);
-    let asleep = !context.thread.absence.preempted;
-    if asleep {
-        context.thread.absence.syscall = context.task.registers().syscall();
-        context.thread.absence.reason = sleep_reason(context);
+    if !context.thread.absence.preempted {
+        classify(context);
     }
     if context.layout_holds() {
         look_around(context);
@@ -117,7 +124,7 @@ fn site(registers: Registers) -> u64 {
 }
 
 /// Leaves the P that the thread keeps, if any, in `scratch.own`.
-#[inline(never)]
+#[inline(always)]
 fn sleep_reason(context: &mut Context) -> SleepReason {
     if context.task.is_stopped() {
         return SleepReason::Stopped;

@@ -2,7 +2,7 @@
 
 use crate::{
     arch::{EPOLL_PWAIT, FUTEX},
-    context::Context,
+    context::{Context, routine},
     memory::user,
     meter::Hit,
     runtime, sample,
@@ -19,9 +19,8 @@ use gmp_probe_common::{
 
 const FUTEX_COMMAND: u64 = 0x7f;
 const FUTEX_WAKE: u64 = 1;
-/// From the futex call to the caller of `wakep`, and from `clone` to the same.
-const WAKE_FRAMES: usize = 7;
-const CLONE_FRAMES: usize = 12;
+/// From `clone` to `wakep`; from the futex call it is fewer.
+const WAKE_FRAMES: usize = 10;
 
 #[inline(always)]
 pub fn is_futex_wake(task: Task) -> bool {
@@ -48,7 +47,7 @@ pub fn sleeper(hit: &Hit, task: Task) {
     let layout = waker.layout();
     let mut p = Address::NULL;
     let cause = if layout.code.futex.contains(current.registers().pc()) {
-        cause_on_stack::<WAKE_FRAMES>(&layout.code, current.registers().fp(), WakeCause::Runtime)
+        cause_on_stack(&mut waker, WakeCause::Runtime)
     } else {
         WakeCause::CallReturn
     };
@@ -122,12 +121,23 @@ fn outside_cause(woken: &Context) -> WakeCause {
 const TIMER_HEAD_START: Nanos = Nanos::from_micros(50);
 
 #[inline(always)]
-fn cause_on_stack<const FRAMES: usize>(
-    code: &RuntimeCode,
-    mut fp: Address,
-    otherwise: WakeCause,
-) -> WakeCause {
-    for _ in 0..FRAMES {
+fn cause_on_stack(waker: &mut Context, otherwise: WakeCause) -> WakeCause {
+    waker.scratch.cause = otherwise;
+    find_cause(waker);
+    waker.scratch.cause
+}
+
+routine!(fn find_cause() = walk_for_cause);
+
+#[inline(always)]
+fn walk_for_cause(waker: &mut Context) {
+    waker.scratch.cause =
+        nearest_cause(&waker.layout().code, waker.task.registers().fp(), waker.scratch.cause);
+}
+
+#[inline(always)]
+fn nearest_cause(code: &RuntimeCode, mut fp: Address, otherwise: WakeCause) -> WakeCause {
+    for _ in 0..WAKE_FRAMES {
         let link: Link = user(fp);
         let pc = link.return_address;
         if code.wakep.contains(pc) {
@@ -171,11 +181,10 @@ pub fn new_thread(hit: &Hit, task: Task) {
     let current = Task::current();
     let Some(mut creator) = Context::of(hit, current) else { return };
     if creator.layout_holds() {
-        let (code, fp) = (&creator.layout().code, current.registers().fp());
         // `pthread_create` breaks the chain of frames, but sysmon starts threads to hand off Ps.
         let by_sysmon = creator.thread.identity.role == Role::Sysmon;
         let otherwise = if by_sysmon { WakeCause::Handoff } else { WakeCause::Unknown };
-        absence.cause = cause_on_stack::<CLONE_FRAMES>(code, fp, otherwise);
+        absence.cause = cause_on_stack(&mut creator, otherwise);
     }
     absence.waker = creator.thread.tid;
     let wake =
