@@ -7,7 +7,7 @@ use super::Bench;
 use super::paired::interleave;
 use super::tracer::SETTLE_SECONDS;
 use super::workload::Program;
-use crate::harness::{Table, items, median, millis, number};
+use crate::harness::{Table, items, median, number};
 
 /// A field of `capture.cost`, divided by the target's sleeps over the time that the cost covers.
 /// The load must have been steady.
@@ -15,9 +15,9 @@ pub fn per_sleep(report: &Value, cost: &str) -> Result<f64> {
     let threads = items(&report["threads"])?.iter();
     let sleeps: f64 =
         threads.map(|thread| number(&thread["sleeps"]["count"])).sum::<Result<_>>()?;
-    let seconds = millis(&report["capture"]["duration_ns"])? / 1e3;
-    let counted = 1.0 - SETTLE_SECONDS as f64 / seconds;
-    Ok(number(&report["capture"]["cost"][cost])? / (sleeps * counted))
+    let capture = &report["capture"];
+    let counted = number(&capture["cost"]["span_ns"])? / number(&capture["duration_ns"])?;
+    Ok(number(&capture["cost"][cost])? / (sleeps * counted))
 }
 
 pub fn lost_events(bench: &Bench) -> Result<()> {

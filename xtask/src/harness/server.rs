@@ -12,7 +12,7 @@ use tempfile::TempDir;
 
 use super::Process;
 use super::process::PATIENCE;
-use crate::debian;
+use crate::{debian, host::Arch};
 
 pub struct Server {
     pub process: Process,
@@ -24,12 +24,11 @@ pub struct Server {
 
 impl Server {
     pub fn caddy() -> Result<Self> {
-        debian::provide("caddy", &["caddy"])?;
         let (state, address) = (TempDir::new()?, free_address()?);
         let config = state.path().join("Caddyfile");
         let site = format!("http://{address} {{\nbind {}\nrespond hello\n}}", address.ip());
         std::fs::write(&config, format!("{{\nadmin off\nauto_https off\n}}\n{site}\n"))?;
-        let mut command = Command::new("caddy");
+        let mut command = unpacked("caddy")?;
         command.args(["run", "--config"]).arg(config);
         command.env("XDG_CONFIG_HOME", state.path()).env("XDG_DATA_HOME", state.path());
         Self::start(&mut command, state, address, "/")
@@ -37,13 +36,12 @@ impl Server {
 
     /// A Prometheus that scrapes only itself.
     pub fn prometheus() -> Result<Self> {
-        debian::provide("prometheus", &["prometheus"])?;
         let (state, address) = (TempDir::new()?, free_address()?);
         let job = format!(
             "{{job_name: self, scrape_interval: 1s, static_configs: [{{targets: ['{address}']}}]}}"
         );
         std::fs::write(state.path().join("prometheus.yml"), format!("scrape_configs: [{job}]\n"))?;
-        let mut command = Command::new("prometheus");
+        let mut command = unpacked("prometheus")?;
         command.current_dir(state.path()).arg(format!("--web.listen-address={address}"));
         command.args(["--config.file=prometheus.yml", "--storage.tsdb.path=data"]);
         Self::start(&mut command, state, address, "/api/v1/query?query=up")
@@ -149,6 +147,11 @@ impl Wrk {
             p99: Duration::from_micros(p99_us),
         })
     }
+}
+
+/// Installing a server's package would enable its service too.
+fn unpacked(server: &str) -> Result<Command> {
+    Ok(Command::new(debian::unpack(server, Arch::HOST)?.join("usr/bin").join(server)))
 }
 
 fn free_address() -> Result<SocketAddr> {
