@@ -1,6 +1,6 @@
 //! An ELF file, read lazily at the addresses that it has in a process.
 
-use super::{BinaryError, Source};
+use super::{Architecture, BinaryError, Source};
 use bytemuck::Pod;
 use gmp_probe_common::ids::Address;
 use object::{LittleEndian as LE, elf};
@@ -11,12 +11,6 @@ const MAX_SECTIONS: usize = 1024;
 const MAX_DYNAMIC_ENTRIES: usize = 1024;
 /// Longer names, which only generic instantiations and C++ have, are cut.
 const MAX_NAME_BYTES: usize = 1024;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Architecture {
-    Amd64,
-    Arm64,
-}
 
 /// The part of a `PT_LOAD` segment that the file backs.
 struct Segment {

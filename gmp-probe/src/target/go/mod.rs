@@ -22,9 +22,10 @@ mod source;
 mod types;
 mod version;
 
+pub use crate::event::Architecture;
 pub use c_symbols::CSymbols;
 pub use code::GSlot;
-pub use elf::{Architecture, Elf};
+pub use elf::Elf;
 pub use error::BinaryError;
 pub use function::{FuncId, Function, Location};
 pub use globals::{AllGs, Globals};
