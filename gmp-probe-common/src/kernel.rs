@@ -10,7 +10,7 @@ use bytemuck::{Pod, Zeroable};
 pub struct KernelLayout {
     /// Each CPU is looked at once in this period.
     pub tick_period: Nanos,
-    pub task_thread_flags: u32,
+    pub task_pending_signals: u32,
     pub task_state: u32,
     pub task_flags: u32,
     pub task_cpu: u32,

@@ -1,7 +1,7 @@
 //! The kernel's `task_struct`, and ids across pid namespaces.
 
 use crate::{
-    arch::{self, Registers},
+    arch::Registers,
     maps::{self, FILTER, IDENTIFIED},
     memory,
 };
@@ -96,9 +96,10 @@ impl Task {
         load::<u32>(self.0, kernel!(task_flags)) & PF_EXITING != 0
     }
 
-    #[inline(always)]
-    pub fn has_signal(self) -> bool {
-        load::<u64>(self.0, kernel!(task_thread_flags)) & arch::SIGNAL_PENDING != 0
+    /// One sent to this very thread, as the runtime's are.
+#[inline(always)]
+ pub fn has_signal(self) -> bool {
+ load::<u64>(self.0, kernel!(task_pending_signals)) != 0
     }
 
     #[inline(always)]

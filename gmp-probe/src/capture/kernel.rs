@@ -74,7 +74,7 @@ pub fn layout(btf: &[u8], tick_period: Nanos) -> Result<KernelLayout> {
     let at = |path| any(&[path]);
     Ok(KernelLayout {
         tick_period,
-        task_thread_flags: at("task_struct.thread_info.flags")?,
+        task_pending_signals: at("task_struct.pending.signal")?,
         task_state: at("task_struct.__state")?,
         task_flags: at("task_struct.flags")?,
         task_cpu: any(&["task_struct.thread_info.cpu", "task_struct.cpu"])?,

@@ -171,10 +171,11 @@ impl Model {
     /// Whether the Ps went through their queues briskly while a descriptor waited to be polled. If
     /// the queues were slow too, the process is simply saturated.
     fn only_a_poll_was_missing(&self, wait: &Wait) -> bool {
-        let unpolled = Interval::new(wait.during.from, wait.unpolled_until);
+        let unpolled =
+            Interval::new(wait.during.from, wait.polled_at.known().unwrap_or(wait.during.to));
         let is_brisk = |timeline: &ProcTimeline| {
             let spans: Vec<_> = timeline
-                .during(unpolled)
+                .during(unpolled.widened(self.host.tick_period / 2))
                 .map(|(_, span)| span)
                 .filter(|it| it.stack.is_some())
                 .collect();

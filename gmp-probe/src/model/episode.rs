@@ -96,8 +96,10 @@ pub(super) struct Drafts(Vec<Draft>);
 
 impl Drafts {
     /// Overlapping waits are one episode, however many Ps or goroutines they are on.
-    pub fn add(&mut self, wait: Wait) {
-        let mut draft = Draft { during: wait.during, longest: wait };
+    /// `backlog_from` is since when shorter waits have led up to this one without a break.
+    pub fn add(&mut self, wait: Wait, backlog_from: Timestamp) {
+        let mut draft =
+            Draft { during: Interval::new(backlog_from, wait.during.to), longest: wait };
         while let Some(index) = self.0.iter().rposition(|other| other.belongs_with(&draft)) {
             let other = self.0.remove(index);
             draft.during = draft.during.hull(other.during);

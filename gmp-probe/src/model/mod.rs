@@ -42,11 +42,11 @@ use crate::{
 use cpu::Cpus;
 use episode::{Draft, Drafts};
 use gmp_probe_common::{
-    ids::{Address, PId},
+    ids::{Address, PId, Tid},
     records::Sched,
     time::{Nanos, Timestamp},
 };
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use story::Journal;
 use thread::Surroundings;
 use waits::Waits;
@@ -79,8 +79,8 @@ pub struct Model {
     waits: Waits,
     /// Where each goroutine was when it was last seen waiting.
     waiters: FxHashMap<Address, Stack>,
-    drafts: Drafts,
-    journal: Journal,
+    parked_for_stop: FxHashSet<Tid>,
+drafts: Drafts, journal: Journal,
     totals: Totals,
 }
 
@@ -102,7 +102,8 @@ impl Model {
             cpus: Cpus::default(),
             waits: Waits::new(threshold, host.tick_period, at),
             waiters: FxHashMap::default(),
-            drafts: Drafts::default(),
+            parked_for_stop: FxHashSet::default(),
+drafts: Drafts::default(),
             journal: Journal::default(),
             totals: Totals::default(),
             host,
@@ -257,16 +258,27 @@ impl Model {
     }
 
     fn collect_waits(&mut self) {
-        self.waits.take_ended().for_each(|wait| self.drafts.add(wait));
+        let bridge = self.longest_bridge();
+        for wait in self.waits.take_ended() {
+            let before = Interval::new(wait.during.from - bridge, wait.during.from);
+            self.drafts.add(wait, self.world.backlog_from(before));
+        }
+    }
+
+    /// Long waits are one episode if short ones fill a gap between them of no more than this.
+    fn longest_bridge(&self) -> Nanos {
+        (self.threshold * 2).min(VERDICT_DELAY)
     }
 
     #[cold]
     fn keep_up(&mut self, observer: &mut impl Observer) {
         self.next_upkeep = self.now + UPKEEP_PERIOD;
+self.review_stopped_threads();
         let open_since = self.waits.oldest_open(self.now - MEMORY);
         let open_since =
             open_since.into_iter().chain(self.world.open_pause().map(|it| it.during.from)).min();
-        let settled = open_since.unwrap_or(self.now).min(self.now - VERDICT_DELAY);
+        let settled =
+            (open_since.unwrap_or(self.now) - self.longest_bridge()).min(self.now - VERDICT_DELAY);
         // One endless wait must not hold back every verdict.
         self.conclude_before(settled.max(self.now - MEMORY * 30), observer);
         let needed = self.drafts.longest().map(|wait| wait.during.from).chain(open_since).min();
@@ -297,6 +309,7 @@ impl Model {
         self.ending = Some(ending);
         self.thaw(None, self.now);
         self.end_waits_for_cpu();
+self.review_stopped_threads();
         let end = self.now;
         self.abandon_waits(end, around.observer);
         self.conclude_before(Timestamp(u64::MAX), around.observer);

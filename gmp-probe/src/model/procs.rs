@@ -1,7 +1,7 @@
 //! Each P's timeline. Taking a P and entering C make no kernel event, so it is partly sampled.
 
 use super::{Interval, Observer};
-use crate::{event::Tick, frame::Stack};
+use crate::{event::{Absence, Tick}, frame::Stack};
 use gmp_probe_common::{
     ids::{PId, Tid},
     kinds::{Activity, PStatus, SleepReason},
@@ -281,24 +281,31 @@ impl ProcTimeline {
     }
 
     /// The holder, or the thread that the P was passed to, is back on a CPU after `waited`.
-    pub(super) fn resume(&mut self, holder: Tid, waited: Option<Interval>, at: Timestamp) {
-        let held = self.spans.iter().rev().take(2).take_while(|span| span.holder == Some(holder));
-        let Some(known) =
-            held.clone().find(|span| span.state != ProcState::Unknown).or(held.last())
-        else {
-            return;
-        };
-        let in_call = !known.asleep && matches!(known.state, ProcState::Cgo | ProcState::Syscall);
-        if in_call {
-            // The call would have kept the P with or without a CPU.
-            let span = known.clone();
-            self.confirmed_at = at;
-            return self.push(span, at);
+    pub(super) fn resume(&mut self, absence: &Absence, waited: Option<Interval>, at: Timestamp) {
+        let holder = Some(absence.tid);
+        // A long wait for a CPU may already have been taken for a gap.
+        let held = self.spans.iter().rev().take(2).take_while(|span| span.holder == holder);
+        let known = held.clone().find(|span| span.state != ProcState::Unknown).or(held.last());
+        let Some(before) = known.cloned() else { return };
+        let goes_on = absence.preempted && !before.asleep && before.state != ProcState::Unknown;
+        self.confirmed_at = at;
+        match waited {
+            // A call would have kept the P with or without a CPU.
+            _ if goes_on && matches!(before.state, ProcState::Cgo | ProcState::Syscall) => {
+                return self.push(before, at);
+            }
+            Some(waited) => {
+                self.push(self.span(waited.from.max(before.from), ProcState::OffCpu, holder), at);
+                self.settled_at = at;
+            }
+            None if goes_on => return,
+            None => {}
         }
-        if let Some(waited) = waited {
-            self.push(self.span(waited.from.max(known.from), ProcState::OffCpu, Some(holder)), at);
+        if goes_on && before.state == ProcState::Running {
+            self.push(ProcSpan { from: at, ..before }, at);
+        } else {
+            self.begin(ProcState::Running, holder, at);
         }
-        self.begin(ProcState::Running, Some(holder), at);
     }
 
     pub(super) fn lose_track(&mut self, since: Timestamp) {

@@ -1,7 +1,8 @@
 //! What ticks and samples mean for the Ps, the world and the waiting work.
 
 use super::{
-    Interval, Model, Observer, Pause, ProcTimeline, Threads, Wait, Work, thread::Surroundings,
+    Interval, Model, Observer, Pause, ProcTimeline, Threads, Wait, Work, queue_len,
+    thread::Surroundings,
 };
 use crate::event::{Sample, Tick};
 use gmp_probe_common::{
@@ -55,7 +56,8 @@ impl Model {
         let sampler = self.threads.entry(sample.tid, at);
         self.waits.observe_global(sched, sampler.role == Role::Sysmon, sampler.resumed_at, at);
         self.collect_waits();
-        if let Some(pause) = self.world.observe(sched, restarted, at) {
+        let queued = sample.procs.iter().any(|proc| queue_len(proc) > 0);
+        if let Some(pause) = self.world.observe(sched, queued, restarted, at) {
             self.end_pause(&pause, false, observer);
         }
         self.totals.longest_global_queue = self.totals.longest_global_queue.max(sched.global_len);
@@ -83,7 +85,7 @@ impl Model {
         self.totals.note_pause(pause);
         observer.pause(pause);
         if let Some(wait) = self.wait_for_stop(pause) {
-            self.drafts.add(Wait { ongoing, ..wait });
+            self.drafts.add(Wait { ongoing, ..wait }, wait.during.from);
         }
     }
 

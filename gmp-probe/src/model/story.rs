@@ -92,8 +92,10 @@ impl Model {
                 moments.push(by_requester(Milestone::WorldRestart, pause.during.to));
             }
         }
-        if wait.work == Work::Descriptor && wait.unpolled_until < to - self.host.tick_period {
-            moments.push(Moment::new(Milestone::Poll, wait.unpolled_until, None, None).estimated());
+        if wait.work == Work::Descriptor
+            && let Some(at) = wait.polled_at.known().or((!wait.ongoing).then_some(to))
+        {
+            moments.push(Moment::new(Milestone::Poll, at, None, None).estimated());
         }
         moments.push(Moment::new(Milestone::WorkWaits, from, wait.tid, wait.p).estimated());
         if !wait.ongoing {

@@ -56,7 +56,7 @@ impl Model {
         if std::mem::take(&mut thread.waking).handoffp.known().is_some() {
             self.totals.idle_handoffs += 1;
         }
-        if sleep.p.is_some() || sleep.stack.is_some() || thread.p.is_some() {
+        if sleep.p.or(thread.p).is_some() || sleep.stack.is_some() || sleep.reason == SleepReason::StopTheWorld {
             self.take_to_sleep(sleep, at);
         }
     }
@@ -65,6 +65,9 @@ impl Model {
     fn take_to_sleep(&mut self, sleep: &Sleep, at: Timestamp) {
         let thread = self.threads.entry(sleep.tid, at);
         thread.stack.clone_from(&sleep.stack);
+        if sleep.reason == SleepReason::StopTheWorld && sleep.p.is_none() {
+            self.parked_for_stop.insert(sleep.tid);
+        }
         // A stopped thread keeps its P, but BPF does not look.
         let kept = sleep.p.or(thread.p.filter(|_| sleep.reason == SleepReason::Stopped));
         if let Some(old) = std::mem::replace(&mut thread.p, kept).filter(|old| Some(*old) != kept)
@@ -79,6 +82,27 @@ impl Model {
                 self.world.note_requester(sleep.tid, sleep.stack.as_ref());
             }
         }
+    }
+
+    /// A thread that parks for a stop of the world joins the idle ones, and sleeps on after the
+    /// restart unless it is needed. Such a sleep is idle. Returns whether it still counts as stopped.
+    fn review_stopped_thread(&mut self, tid: Tid, until: Timestamp) -> bool {
+        let asleep = |reason| ThreadState::Asleep(SleepKind::new(reason, None));
+        let parked = |it: &&Thread| it.state == asleep(SleepReason::StopTheWorld) && it.p.is_none();
+        let Some(thread) = self.threads.get(tid).filter(parked) else { return false };
+        let sleep = Interval::new(thread.since, until);
+        let paused = sleep.covered_by(self.world.pauses_during(sleep).map(|pause| pause.during));
+        let stopped = sleep.is_mostly(paused + NOTABLE_WAIT);
+        if !stopped {
+            self.threads.entry(tid, until).state = asleep(SleepReason::Idle);
+        }
+        stopped
+    }
+
+    pub(super) fn review_stopped_threads(&mut self) {
+        let mut parked = std::mem::take(&mut self.parked_for_stop);
+        parked.retain(|tid| self.review_stopped_thread(*tid, self.now));
+        self.parked_for_stop = parked;
     }
 
     pub(super) fn step(&mut self, tid: Tid, step: Step, at: Timestamp) {
@@ -130,13 +154,16 @@ impl Model {
         at: Timestamp,
         around: &mut Surroundings<impl Observer>,
     ) {
+        if absence.reason == SleepReason::StopTheWorld {
+            self.review_stopped_thread(absence.tid, absence.runnable_at.known().unwrap_or(at));
+        }
         let first_seen = absence.left_at.known().or(absence.runnable_at.known()).unwrap_or(at);
         let thread = self.threads.entry(absence.tid, first_seen.clamp(self.started_at, at));
         thread.follow(absence, at, around);
         let waited = Interval::new(thread.since, at);
         let waited = (thread.state == ThreadState::WaitingForCpu && waited.len() >= NOTABLE_WAIT)
             .then_some(waited);
-        thread.resume(at, around.observer);
+        thread.resume(absence, at, around.observer);
         let (stages, role) = (std::mem::take(&mut thread.woken), thread.role);
         thread.p = absence.p.or(thread.p);
         let p = thread.p;
@@ -180,7 +207,7 @@ impl Model {
             if absence.p.is_some() && timeline.current().holder != Some(absence.tid) {
                 timeline.hand_to(absence.tid, absence.runnable_at);
             }
-            timeline.resume(absence.tid, waited, at);
+            timeline.resume(absence, waited, at);
         }
     }
 
@@ -211,7 +238,10 @@ impl Model {
         }
         self.cpus.note_wait(CpuWait { tid, during, rival, preempted, does_work, is_sysmon });
         if does_work && during.len() >= self.threshold {
-            self.drafts.add(Wait { ongoing, ..Wait::of_thread(Work::Thread, during, Some(tid)) });
+            self.drafts.add(
+                Wait { ongoing, ..Wait::of_thread(Work::Thread, during, Some(tid)) },
+                during.from,
+            );
         }
     }
 

@@ -41,24 +41,16 @@ pub struct Wait {
     pub tid: Option<Tid>,
     /// Null if unknown.
     pub goroutine: Address,
-    /// For a descriptor, until when nobody polled it.
-    pub unpolled_until: Timestamp,
+    /// For a descriptor, when its goroutine was first seen in a queue. Never, if it was not.
+    pub polled_at: Timestamp,
     /// It had not ended when last seen.
     pub ongoing: bool,
 }
 
 impl Wait {
     pub(super) fn of_thread(work: Work, during: Interval, tid: Option<Tid>) -> Self {
-        let unpolled_until = Timestamp::NEVER;
-        Self {
-            work,
-            during,
-            p: None,
-            tid,
-            goroutine: Address::NULL,
-            unpolled_until,
-            ongoing: false,
-        }
+        let polled_at = Timestamp::NEVER;
+        Self { work, during, p: None, tid, goroutine: Address::NULL, polled_at, ongoing: false }
     }
 }
 
@@ -272,8 +264,8 @@ impl Waits {
         for turn in seen.into_iter().filter_map(Turn::known) {
             let unpolled = turn == sched.unpolled;
             if let Some(open) = self.global.iter_mut().find(|open| open.key == turn.0) {
-                if unpolled {
-                    open.wait.unpolled_until = at;
+                if !unpolled && open.wait.polled_at == Timestamp::NEVER {
+                    open.wait.polled_at = at;
                 }
                 continue;
             }
@@ -285,10 +277,10 @@ impl Waits {
                 if unpolled || ready_at.is_some() { Work::Descriptor } else { Work::Goroutine };
             let certain = Interval::new(ready_at.unwrap_or(at), at);
             let mut open = Open::new(work, turn.0, turn.goroutine(), None, from, certain);
-            if work == Work::Descriptor {
-                open.wait.unpolled_until = at;
-            } else {
+            if work == Work::Goroutine {
                 open.doubts = self.global_churn.doubts(at);
+            } else if !unpolled {
+                open.wait.polled_at = at;
             }
             self.global.push(open);
         }

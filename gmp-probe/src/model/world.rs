@@ -42,6 +42,8 @@ impl Pause {
 pub(super) struct Look {
     pub at: Timestamp,
     pub p_free: bool,
+    /// Some work was waiting, if only briefly.
+    pub backlog: bool,
     pub searching: bool,
     pub polling: bool,
     pub sysmon_asleep: bool,
@@ -85,7 +87,13 @@ impl World {
 
     /// Returns the pause that has ended, if any. `restarted` says that a P has run since the open
     /// pause had stopped it, so that this must be another.
-    pub fn observe(&mut self, sched: &Sched, restarted: bool, at: Timestamp) -> Option<Pause> {
+    pub fn observe(
+        &mut self,
+        sched: &Sched,
+        queued: bool,
+        restarted: bool,
+        at: Timestamp,
+    ) -> Option<Pause> {
         let gap = at - self.latest_at;
         let unseen = (gap / 2).min(self.tick_period / 2);
         let ended = self.open.take_if(|_| !sched.world_stopping || restarted).map(|mut pause| {
@@ -113,6 +121,7 @@ impl World {
         self.looks.push_back(Look {
             at,
             p_free: sched.idle_procs > 0 && !sched.world_stopping,
+            backlog: queued || sched.global_len > 0 || sched.unpolled.known().is_some(),
             searching: sched.spinning > 0,
             polling: sched.polling,
             sysmon_asleep: sched.sysmon_asleep,
@@ -161,6 +170,18 @@ impl World {
     pub fn looks_during(&self, window: Interval) -> impl Iterator<Item = &Look> + Clone {
         let first = self.looks.partition_point(|look| look.at < window.from);
         self.looks.range(first..).take_while(move |look| look.at <= window.to)
+    }
+
+    /// The first of the unbroken run of looks, up to the end of `window`, that found a backlog and
+    /// no free P.
+    pub fn backlog_from(&self, window: Interval) -> Timestamp {
+        let until = self.looks.partition_point(|look| look.at < window.to);
+        let run = self
+            .looks
+            .range(..until)
+            .rev()
+            .take_while(|look| look.at >= window.from && look.backlog && !look.p_free);
+        run.last().map_or(window.to, |look| look.at)
     }
 
     /// For how much of `window` the latest look passed `test`.
