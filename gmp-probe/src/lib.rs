@@ -8,6 +8,7 @@ pub mod event;
 pub mod frame;
 pub mod model;
 pub mod output;
+pub mod recording;
 pub mod report;
 pub mod sanitise;
 pub mod target;
