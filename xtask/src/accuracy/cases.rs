@@ -49,7 +49,10 @@ pub const CORE: &[Case] = &[
     Case::sick("stw_tight_loop", top(STOP_THE_WORLD)),
     Case::sick("cfs_throttle", QUOTA),
     Case::sick("noisy_neighbour", NEIGHBOUR),
-    Case::sick("netpoll_starve", Expected { delay: Delay::Median, ..top(NETPOLL) }),
+    Case::sick(
+        "netpoll_starve",
+        Expected { delay: Delay::Median, never: &[SHORTAGE], ..top(NETPOLL) },
+    ),
     Case::sick("thread_explosion", pattern("thread_growth")),
     Case::sick("lockosthread_handoff", pattern("locked_thread_handoff")),
     Case::sick("wakep_churn", pattern("wake_churn")),
@@ -77,7 +80,11 @@ pub const VARIATIONS: &[Case] = &[
     Case::sick("held_in_syscall -raw -victim syscall", top(RAW_SYSCALL)),
     Case::sick("held_in_syscall -raw -ps 16 -victim timer", top(RAW_SYSCALL)),
     Case::sick("held_in_syscall -raw -ps 64 -hold 150ms", top(RAW_SYSCALL)),
-    Case::sick("held_in_syscall -raw -ps 2 -noisy", top(RAW_SYSCALL)),
+    // The noise often keeps one P, so the two holds come in turn on the other: two stalls an episode.
+    Case::sick(
+        "held_in_syscall -raw -ps 2 -noisy",
+        Expected { delay: Delay::Median, ..top(RAW_SYSCALL) },
+    ),
     Case::sick(
         "held_in_syscall -raw -hold 4s",
         Expected { delay: Delay::Endless, ..top(RAW_SYSCALL) },
