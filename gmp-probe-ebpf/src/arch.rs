@@ -14,7 +14,6 @@ mod at {
     pub const LINK: Option<u32> = None;
     pub const FUTEX: u16 = 202;
     pub const EPOLL_PWAIT: u16 = 281;
-    
 }
 
 #[cfg(bpf_target_arch = "aarch64")]
@@ -28,12 +27,10 @@ mod at {
     pub const LINK: Option<u32> = Some(30 * 8);
     pub const FUTEX: u16 = 98;
     pub const EPOLL_PWAIT: u16 = 22;
-    
 }
 
 pub const FUTEX: Syscall = Syscall(at::FUTEX);
 pub const EPOLL_PWAIT: Syscall = Syscall(at::EPOLL_PWAIT);
-
 
 /// A `struct pt_regs` that the verifier lets us read directly.
 #[derive(Clone, Copy)]

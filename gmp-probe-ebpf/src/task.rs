@@ -97,9 +97,9 @@ impl Task {
     }
 
     /// One sent to this very thread, as the runtime's are.
-#[inline(always)]
- pub fn has_signal(self) -> bool {
- load::<u64>(self.0, kernel!(task_pending_signals)) != 0
+    #[inline(always)]
+    pub fn has_signal(self) -> bool {
+        load::<u64>(self.0, kernel!(task_pending_signals)) != 0
     }
 
     #[inline(always)]

@@ -33,15 +33,12 @@ fn check_fails_on_a_problem_and_the_verdict_comes_first() -> Result<()> {
         watch(&sick, &["--check", "--duration", "1.5"])?.finish()?;
     assert_eq!(status.code(), Some(3), "{stdout}{stderr}");
     let first_screen: String = stdout.split_inclusive('\n').take(24).collect();
-    for wanted in [
-        &format!("pid {}", sick.pid()),
-        "PROBLEM",
-        "main.holdPInCgo",
-        "cgo_p_held.go:",
-        "main.victimHandler",
-    ] {
+    for wanted in [&format!("pid {}", sick.pid()), "PROBLEM", "main.holdPInCgo", "cgo_p_held.go:"] {
         assert!(first_screen.contains(wanted), "no {wanted} in:\n{first_screen}");
     }
+    // When two timers fire together, the second goroutine waits a little longer than the victim.
+    let waiters = ["main.victimHandler", "main.lightTraffic"];
+    assert!(waiters.iter().any(|waiter| first_screen.contains(waiter)), "{first_screen}");
     assert!(!stdout.contains('\x1b') && !stderr.contains('\x1b'), "escape codes in a pipe");
     assert_eq!(stderr.lines().filter(|line| line.starts_with("Watching")).count(), 1, "{stderr}");
     Ok(())

@@ -80,7 +80,8 @@ pub struct Model {
     /// Where each goroutine was when it was last seen waiting.
     waiters: FxHashMap<Address, Stack>,
     parked_for_stop: FxHashSet<Tid>,
-drafts: Drafts, journal: Journal,
+    drafts: Drafts,
+    journal: Journal,
     totals: Totals,
 }
 
@@ -103,7 +104,7 @@ impl Model {
             waits: Waits::new(threshold, host.tick_period, at),
             waiters: FxHashMap::default(),
             parked_for_stop: FxHashSet::default(),
-drafts: Drafts::default(),
+            drafts: Drafts::default(),
             journal: Journal::default(),
             totals: Totals::default(),
             host,
@@ -273,7 +274,7 @@ drafts: Drafts::default(),
     #[cold]
     fn keep_up(&mut self, observer: &mut impl Observer) {
         self.next_upkeep = self.now + UPKEEP_PERIOD;
-self.review_stopped_threads();
+        self.review_stopped_threads();
         let open_since = self.waits.oldest_open(self.now - MEMORY);
         let open_since =
             open_since.into_iter().chain(self.world.open_pause().map(|it| it.during.from)).min();
@@ -309,7 +310,7 @@ self.review_stopped_threads();
         self.ending = Some(ending);
         self.thaw(None, self.now);
         self.end_waits_for_cpu();
-self.review_stopped_threads();
+        self.review_stopped_threads();
         let end = self.now;
         self.abandon_waits(end, around.observer);
         self.conclude_before(Timestamp(u64::MAX), around.observer);

@@ -1,7 +1,10 @@
 //! Each P's timeline. Taking a P and entering C make no kernel event, so it is partly sampled.
 
 use super::{Interval, Observer};
-use crate::{event::{Absence, Tick}, frame::Stack};
+use crate::{
+    event::{Absence, Tick},
+    frame::Stack,
+};
 use gmp_probe_common::{
     ids::{PId, Tid},
     kinds::{Activity, PStatus, SleepReason},

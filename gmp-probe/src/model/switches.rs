@@ -56,7 +56,10 @@ impl Model {
         if std::mem::take(&mut thread.waking).handoffp.known().is_some() {
             self.totals.idle_handoffs += 1;
         }
-        if sleep.p.or(thread.p).is_some() || sleep.stack.is_some() || sleep.reason == SleepReason::StopTheWorld {
+        if sleep.p.or(thread.p).is_some()
+            || sleep.stack.is_some()
+            || sleep.reason == SleepReason::StopTheWorld
+        {
             self.take_to_sleep(sleep, at);
         }
     }

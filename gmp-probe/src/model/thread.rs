@@ -115,7 +115,7 @@ pub struct Thread {
     /// The P that it was last seen with.
     pub(super) p: Option<PId>,
     /// When it last came back from a sleep.
- pub(super) resumed_at: Timestamp,
+    pub(super) resumed_at: Timestamp,
     /// What the detail layer has seen of the wake that it is making, and of the one it awaits.
     pub(super) waking: Stages,
     pub(super) woken: Stages,
@@ -249,7 +249,16 @@ impl Thread {
     }
 
     #[inline]
-    pub(super) fn resume(&mut self, absence: &Absence, at: Timestamp, observer: &mut impl Observer) { self.enter(ThreadState::Running, at, observer); if !absence.preempted { self.resumed_at = at; }
+    pub(super) fn resume(
+        &mut self,
+        absence: &Absence,
+        at: Timestamp,
+        observer: &mut impl Observer,
+    ) {
+        self.enter(ThreadState::Running, at, observer);
+        if !absence.preempted {
+            self.resumed_at = at;
+        }
     }
 
     /// Ends the timeline.
