@@ -72,6 +72,10 @@ pub struct TargetConfig {
 pub struct TargetState {
     pub execs: u32,
     pub next_proc: u32,
+    /// The runtime's epoll descriptor, once a thread has slept on it.
+    pub poller: u32,
+    /// Bit `n` says that the stack of `described[n]` has been sent.
+    pub stacks_sent: u32,
     /// Records lost and not yet reported.
     pub lost: u64,
     pub lost_since: Timestamp,
@@ -81,7 +85,7 @@ pub struct TargetState {
     pub suspect_samples: RateLimit,
     pub descriptor_ready_at: Timestamp,
     pub followed: Turn,
-    /// The waiting goroutines whose stacks were sent last.
+    /// The goroutines that were last seen waiting.
     pub described: [Address; 4],
 }
 

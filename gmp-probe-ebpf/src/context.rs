@@ -7,7 +7,7 @@ use crate::{
     meter::Hit,
     runtime::Own,
     sample::SampleRecord,
-    stack::StackRecord,
+    stack::{StackRecord, Window},
     task::Task,
 };
 use aya_ebpf::{
@@ -30,6 +30,7 @@ pub struct Scratch {
     pub now: Timestamp,
     pub cause: WakeCause,
     pub block: Block,
+    pub window: Window,
     pub count: Count,
     pub wants_stack: bool,
     pub same_stack: bool,

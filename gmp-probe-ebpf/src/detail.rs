@@ -45,7 +45,7 @@ pub fn futex_call(hook: Hook, arguments: &BtfTracePointContext) -> Option<Hit> {
 #[inline(always)]
 pub fn futex_enter(hit: &Hit) {
     let task = Task::current();
-    if wake::is_futex_wake(task)
+    if wake::is_futex_wake(task.registers())
         && let Some(mut context) = Context::of(hit, task)
         && context.layout().code.futex.contains(task.registers().pc())
     {

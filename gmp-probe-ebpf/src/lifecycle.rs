@@ -35,6 +35,7 @@ pub fn exec(hit: &Hit, task: Task, old_kernel_tid: u32) {
     }
     let Some(mut context) = Context::of(hit, task) else { return };
     context.state.execs = context.state.execs.wrapping_add(1);
+    context.state.poller = 0;
     context.emit(RecordKind::Exec, ());
 }
 

@@ -8,12 +8,12 @@ use gmp_probe_common::{
     layout::{BLOCK_BYTES, Offset},
 };
 
-const PAGE_BYTES: u64 = 4096;
+pub const PAGE_BYTES: u64 = 4096;
 
 /// From the current task's address space.
 #[inline(always)]
 pub fn user<T: Pod>(address: Address) -> T {
-    // A failing read takes a page fault, which costs as much as fifty good ones.
+    // A failing read takes a page fault, which costs far more than a good one.
     if address.0 < PAGE_BYTES {
         return T::zeroed();
     }

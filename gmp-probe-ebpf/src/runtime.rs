@@ -89,7 +89,9 @@ fn read_m(context: &mut Context) -> Identity {
     own.locked_goroutine = block.get(layout.m.lockedg);
     own.goroutine = block.get(layout.m.curg);
     own.p_address = block.get(layout.m.p);
-    let start: Address = user(block.get(layout.m.mstartfn));
+    let runs_goroutines = cached && matches!(known.role, Role::Worker | Role::Locked);
+    let start: Address =
+        user(if runs_goroutines { Address::NULL } else { block.get(layout.m.mstartfn) });
     let role = if layout.code.sysmon.contains(start) {
         Role::Sysmon
     } else if layout.code.template_thread.contains(start) {

@@ -64,7 +64,10 @@ fn read_and_send(context: &mut Context, focus: Address) {
     let bytes = core::mem::offset_of!(SampleRecord, procs) + procs * size_of::<Proc>();
     send(context.state, &raw const context.scratch.sample.header, bytes);
     if crowded(context) {
-        describe_waiters(context);
+        describe_waiters(
+            context,
+            !focus.is_null() && context.scratch.sample.sched.occasion != Occasion::Tick,
+        );
     }
 }
 
@@ -135,9 +138,10 @@ fn read_proc(context: &mut Context, p: Address) {
     timers::find_earliest(context.config, p, context.now, crowded, proc);
 }
 
-/// Sends the stacks of the goroutines that are likeliest to be waiting, unless they were just sent.
+/// Sends the stacks of the goroutines that are likeliest to be waiting. In a busy process most are
+/// just passing, so unless a P is being held that waits for a second sighting.
 #[inline(never)]
-fn describe_waiters(context: &mut Context) {
+fn describe_waiters(context: &mut Context, held: bool) {
     for index in 0..4 {
         let SampleRecord { sched, procs: [first, ..], .. } = &context.scratch.sample;
         let goroutine = match index {
@@ -148,8 +152,12 @@ fn describe_waiters(context: &mut Context) {
             _ => sched.unpolled.goroutine(),
         };
         let Some(described) = maps::element(&mut context.state.described, index) else { return };
-        if !goroutine.is_null() && *described != goroutine {
-            *described = goroutine;
+        let (again, bit) = (core::mem::replace(described, goroutine) == goroutine, 1 << index);
+        if !again {
+            context.state.stacks_sent &= !bit;
+        }
+        if !goroutine.is_null() && (again || held) && context.state.stacks_sent & bit == 0 {
+            context.state.stacks_sent |= bit;
             stack::send_parked(context, goroutine, goroutine);
         }
     }

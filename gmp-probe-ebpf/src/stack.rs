@@ -2,12 +2,12 @@
 
 use crate::{
     context::{Context, routine, send},
-    memory::user,
+    memory::{Block, PAGE_BYTES, user},
 };
-use bytemuck::{Pod, Zeroable};
 use gmp_probe_common::{
     ids::Address,
     kinds::RecordKind,
+    layout::{BLOCK_BYTES, Offset},
     records::{Header, MAX_FRAMES, StackHead},
 };
 
@@ -23,11 +23,43 @@ pub struct StackRecord {
 }
 
 /// What a frame pointer points to.
-#[repr(C)]
-#[derive(Clone, Copy, Pod, Zeroable)]
 pub struct Link {
     pub caller: Address,
     pub return_address: Address,
+}
+
+/// A piece of a stack. A read costs the same for this as for one frame, so a walk makes few.
+pub struct Window {
+    start: Address,
+    /// The offsets below this hold a whole link.
+    end: u64,
+    block: Block,
+}
+
+impl Window {
+    /// Before each walk.
+    #[inline(always)]
+    pub fn clear(&mut self) -> &mut Self {
+        self.end = 0;
+        self
+    }
+
+    #[inline(always)]
+    pub fn link(&mut self, fp: Address) -> Link {
+        if fp.0.wrapping_sub(self.start.0) >= self.end {
+            // The next page may not be there.
+            let bytes = (PAGE_BYTES - fp.0 % PAGE_BYTES).clamp(16, BLOCK_BYTES as u64);
+            if fp.0 < PAGE_BYTES || !self.block.fill(fp, bytes as u32) {
+                return Link { caller: Address::NULL, return_address: Address::NULL };
+            }
+            (self.start, self.end) = (fp, bytes - 8);
+        }
+        let at = fp.0.wrapping_sub(core::hint::black_box(&*self).start.0) as u16;
+        Link {
+            caller: self.block.get(Offset(at)),
+            return_address: self.block.get(Offset(at.wrapping_add(8))),
+        }
+    }
 }
 
 routine! {
@@ -40,7 +72,7 @@ fn walk_own(context: &mut Context) {
     let (layout, registers) = (context.layout(), context.task.registers());
     let goroutine = context.scratch.own.goroutine;
     let [low, high] = user::<[Address; 2]>(goroutine.field(layout.g.stack_lo));
-    let record = &mut context.scratch.stack;
+    let (record, window) = (&mut context.scratch.stack, context.scratch.window.clear());
     record.head = StackHead { goroutine: Address::NULL, leaf_return: registers.leaf_return() };
     record.pcs[0] = registers.pc();
 
@@ -50,7 +82,7 @@ fn walk_own(context: &mut Context) {
     let on_system_stack =
         |fp: Address| fp.0.wrapping_add(8).wrapping_sub(sp.0) < MAX_SYSTEM_STACK_BYTES;
     while len < MAX_SYSTEM_FRAMES && !on_goroutine(fp) && on_system_stack(fp) {
-        let link: Link = user(fp);
+        let link = window.link(fp);
         record.pcs[len] = link.return_address;
         (fp, len) = (link.caller, len + 1);
     }
@@ -83,11 +115,12 @@ fn walk_and_send(context: &mut Context, mut fp: Address) {
     let header = context.header(RecordKind::Stack);
     let scratch = &mut *context.scratch;
     scratch.stack.header = header;
+    scratch.window.clear();
     for _ in MAX_SYSTEM_FRAMES..MAX_FRAMES {
         if fp.is_null() {
             break;
         }
-        let link: Link = user(fp);
+        let link = scratch.window.link(fp);
         let len = scratch.count.get();
         let Some(pc) = scratch.stack.pcs.get_mut(len) else { break };
         *pc = link.return_address;

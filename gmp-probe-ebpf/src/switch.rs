@@ -7,7 +7,7 @@ use crate::{
     memory::user,
     meter::Hit,
     neighbours, runtime, sample,
-    stack::{self, Link},
+    stack::{self, Window},
     task::Task,
 };
 use gmp_probe_common::{
@@ -49,8 +49,9 @@ routine!(fn classify() = classify_sleep);
 
 #[inline(always)]
 fn classify_sleep(context: &mut Context) {
-    context.thread.absence.syscall = context.task.registers().syscall();
-    context.thread.absence.reason = sleep_reason(context);
+    let registers = context.task.registers();
+    context.thread.absence.syscall = registers.syscall();
+    context.thread.absence.reason = sleep_reason(context, registers);
 }
 
 #[inline(always)]
@@ -125,35 +126,44 @@ fn site(registers: Registers) -> u64 {
 
 /// Leaves the P that the thread keeps, if any, in `scratch.own`.
 #[inline(always)]
-fn sleep_reason(context: &mut Context) -> SleepReason {
+fn sleep_reason(context: &mut Context, registers: Registers) -> SleepReason {
     if context.task.is_stopped() {
         return SleepReason::Stopped;
     }
     if !context.layout_holds() {
         return SleepReason::Unknown;
     }
-    let (layout, registers) = (context.layout(), context.task.registers());
+    let layout = context.layout();
     let (m, syscall) = (runtime::own_m(context), registers.syscall());
     let reason = if context.thread.identity.role == Role::Sysmon {
         SleepReason::Sysmon
     } else if syscall == FUTEX && registers.argument::<0>() == m.field(layout.m.park).0 {
-        park_reason(layout, registers.fp())
-    } else if syscall == EPOLL_PWAIT && registers.argument::<0>() as u32 == user(layout.epfd) {
+        park_reason(layout, context.scratch.window.clear(), registers.fp())
+    } else if syscall == EPOLL_PWAIT && is_poller(context, registers.argument::<0>() as u32) {
         SleepReason::Netpoll
     } else if layout.code.usleep.contains(registers.pc()) {
         SleepReason::StealBackoff
     } else {
         runtime::read_own(context);
-        return blocking_reason(context);
+        return blocking_reason(context, registers);
     };
     (context.scratch.own.p, context.scratch.own.p_address) = (PId::NONE, Address::NULL);
     reason
 }
 
 #[inline(always)]
-fn park_reason(layout: &GoLayout, fp: Address) -> SleepReason {
+fn is_poller(context: &mut Context, descriptor: u32) -> bool {
+    if context.state.poller != descriptor {
+        context.state.poller = user(context.layout().epfd);
+    }
+    context.state.poller == descriptor
+}
+
+#[inline(always)]
+fn park_reason(layout: &GoLayout, window: &mut Window, fp: Address) -> SleepReason {
     let code = &layout.code;
     match first_caller(
+        window,
         fp,
         [&code.stoplockedm, &code.gcstopm, &code.exitsyscall_no_p],
         &code.find_runnable,
@@ -166,8 +176,8 @@ fn park_reason(layout: &GoLayout, fp: Address) -> SleepReason {
 }
 
 #[inline(always)]
-fn blocking_reason(context: &Context) -> SleepReason {
-    let (code, registers) = (&context.layout().code, context.task.registers());
+fn blocking_reason(context: &mut Context, registers: Registers) -> SleepReason {
+    let code = &context.layout().code;
     let (identity, in_syscall) = (&context.thread.identity, registers.syscall() != Syscall::NONE);
     match context.scratch.own.activity {
         _ if identity.m.is_null() && in_syscall => SleepReason::Syscall,
@@ -177,6 +187,7 @@ fn blocking_reason(context: &Context) -> SleepReason {
         _ if identity.role == Role::Template => SleepReason::Idle,
         _ if code.futex.contains(registers.pc()) => {
             match first_caller(
+                context.scratch.window.clear(),
                 registers.fp(),
                 [&code.lock2, &code.stop_the_world, &code.for_each_p],
                 &code.find_runnable,
@@ -193,9 +204,14 @@ fn blocking_reason(context: &Context) -> SleepReason {
 
 /// Which of `functions` is nearest on the stack, short of `limit`.
 #[inline(always)]
-fn first_caller(mut fp: Address, functions: [&CodeRange; 3], limit: &CodeRange) -> Option<usize> {
+fn first_caller(
+    window: &mut Window,
+    mut fp: Address,
+    functions: [&CodeRange; 3],
+    limit: &CodeRange,
+) -> Option<usize> {
     for _ in 0..SLEEP_FRAMES {
-        let link: Link = user(fp);
+        let link = window.link(fp);
         let found = functions.iter().position(|function| function.contains(link.return_address));
         if found.is_some() || limit.contains(link.return_address) {
             return found;

@@ -1,12 +1,11 @@
 //! A thread is woken or created: by whom, why, and with which P.
 
 use crate::{
-    arch::{EPOLL_PWAIT, FUTEX},
+    arch::{FUTEX, Registers},
     context::{Context, routine},
-    memory::user,
     meter::Hit,
     runtime, sample,
-    stack::{self, Link},
+    stack::{self, Window},
     task::Task,
 };
 use gmp_probe_common::{
@@ -23,8 +22,7 @@ const FUTEX_WAKE: u64 = 1;
 const WAKE_FRAMES: usize = 10;
 
 #[inline(always)]
-pub fn is_futex_wake(task: Task) -> bool {
-    let registers = task.registers();
+pub fn is_futex_wake(registers: Registers) -> bool {
     registers.syscall() == FUTEX && registers.argument::<1>() & FUTEX_COMMAND == FUTEX_WAKE
 }
 
@@ -33,36 +31,48 @@ pub fn sleeper(hit: &Hit, task: Task) {
     let Some(woken) = Context::of(hit, task) else { return };
     let absence = &mut woken.thread.absence;
     (absence.runnable_at, absence.waker, absence.p) = (hit.now, Tid::NONE, PId::NONE);
-    // In an interrupt the current task is a bystander with stale registers, hence all these tests.
-    let current = Task::current();
-    let futex = Address(task.registers().argument::<0>());
-    let by_own_futex = current.kernel_tgid() == task.kernel_tgid()
-        && is_futex_wake(current)
-        && current.registers().argument::<0>() == futex.0;
-    if !(by_own_futex && woken.layout_holds()) {
+    let Some((current, registers)) = futex_waker(&woken) else {
         woken.thread.absence.cause = outside_cause(&woken);
         return;
-    }
+    };
     let Some(mut waker) = Context::of(hit, current) else { return };
-    let layout = waker.layout();
-    let mut p = Address::NULL;
-    let cause = if layout.code.futex.contains(current.registers().pc()) {
-        cause_on_stack(&mut waker, WakeCause::Runtime)
+    let (layout, absence) = (waker.layout(), &mut woken.thread.absence);
+    absence.waker = waker.thread.tid;
+    absence.cause = if layout.code.futex.contains(registers.pc()) {
+        cause_on_stack(&mut waker, registers, WakeCause::Runtime)
     } else {
         WakeCause::CallReturn
     };
-    woken.thread.absence.cause = cause;
-    if !matches!(cause, WakeCause::Runtime | WakeCause::CallReturn) {
-        let m = Address(futex.0.wrapping_sub(layout.m.park.0.into()));
-        if user::<u64>(m.field(layout.m.procid)) == u64::from(woken.thread.inner_tid) {
-            p = user(m.field(layout.m.nextp));
+    let passes_p = !matches!(absence.cause, WakeCause::Runtime | WakeCause::CallReturn);
+    let will_be_summed = hit.now - absence.left_at < waker.config.sampling.sum_below;
+    let mut p = Address::NULL;
+    if passes_p && (!will_be_summed || waker.thread.identity.role == Role::Sysmon) {
+        let m = Address(registers.argument::<0>().wrapping_sub(layout.m.park.0.into()));
+        let block = &mut waker.scratch.block;
+        if block.fill(m, waker.config.m_bytes)
+            && block.get::<u64>(layout.m.procid) == u64::from(woken.thread.inner_tid)
+        {
+            p = block.get(layout.m.nextp);
         }
     }
-    woken.thread.absence.p = runtime::p_id(layout, p);
-    woken.thread.absence.waker = waker.thread.tid;
+    absence.p = runtime::p_id(layout, p);
     let wake =
-        Wake { woken: woken.thread.tid, p: woken.thread.absence.p, cause, new_thread: false };
+        Wake { woken: woken.thread.tid, p: absence.p, cause: absence.cause, new_thread: false };
     announce(&mut waker, &wake, p);
+}
+
+/// The current task, if it is of the same process and is waking the futex that `woken` sleeps on.
+/// In an interrupt the current task is a bystander with stale registers.
+#[inline(always)]
+fn futex_waker(woken: &Context) -> Option<(Task, Registers)> {
+    let current = Task::current();
+    if current.kernel_tgid() != woken.task.kernel_tgid() || !woken.layout_holds() {
+        return None;
+    }
+    let registers = current.registers();
+    (is_futex_wake(registers)
+        && registers.argument::<0>() == woken.task.registers().argument::<0>())
+    .then_some((current, registers))
 }
 
 /// Sends the wake, with a sample or the waker's stack where the limits allow.
@@ -87,7 +97,7 @@ fn announce(waker: &mut Context, wake: &Wake, p: Address) {
 
 #[inline(always)]
 fn outside_cause(woken: &Context) -> WakeCause {
-    let (absence, registers) = (&woken.thread.absence, woken.task.registers());
+    let absence = &woken.thread.absence;
     if woken.task.has_signal() {
         return WakeCause::Signal;
     }
@@ -95,9 +105,10 @@ fn outside_cause(woken: &Context) -> WakeCause {
         return WakeCause::Unknown;
     }
     match absence.reason {
-        SleepReason::Netpoll if registers.syscall() == EPOLL_PWAIT => {
+        SleepReason::Netpoll => {
             // A negative timeout, which means none, reads as weeks.
-            let timeout = Nanos(u64::from(registers.argument::<3>() as u32) * 1_000_000);
+            let timeout =
+                Nanos(u64::from(woken.task.registers().argument::<3>() as u32) * 1_000_000);
             if woken.now - absence.left_at + TIMER_HEAD_START >= timeout {
                 WakeCause::Timer
             } else {
@@ -121,27 +132,32 @@ fn outside_cause(woken: &Context) -> WakeCause {
 const TIMER_HEAD_START: Nanos = Nanos::from_micros(50);
 
 #[inline(always)]
-fn cause_on_stack(waker: &mut Context, otherwise: WakeCause) -> WakeCause {
+fn cause_on_stack(waker: &mut Context, registers: Registers, otherwise: WakeCause) -> WakeCause {
     waker.scratch.cause = otherwise;
-    find_cause(waker);
+    find_cause(waker, registers.fp());
     waker.scratch.cause
 }
 
-routine!(fn find_cause() = walk_for_cause);
+routine!(fn find_cause(fp) = walk_for_cause);
 
 #[inline(always)]
-fn walk_for_cause(waker: &mut Context) {
-    waker.scratch.cause =
-        nearest_cause(&waker.layout().code, waker.task.registers().fp(), waker.scratch.cause);
+fn walk_for_cause(waker: &mut Context, fp: Address) {
+    let (code, scratch) = (&waker.layout().code, &mut *waker.scratch);
+    scratch.cause = nearest_cause(code, scratch.window.clear(), fp, scratch.cause);
 }
 
 #[inline(always)]
-fn nearest_cause(code: &RuntimeCode, mut fp: Address, otherwise: WakeCause) -> WakeCause {
+fn nearest_cause(
+    code: &RuntimeCode,
+    window: &mut Window,
+    mut fp: Address,
+    otherwise: WakeCause,
+) -> WakeCause {
     for _ in 0..WAKE_FRAMES {
-        let link: Link = user(fp);
+        let link = window.link(fp);
         let pc = link.return_address;
         if code.wakep.contains(pc) {
-            return why_wakep(code, user::<Link>(link.caller).return_address);
+            return why_wakep(code, window.link(link.caller).return_address);
         } else if code.handoffp.contains(pc) {
             return WakeCause::Handoff;
         } else if code.startlockedm.contains(pc) {
@@ -152,6 +168,9 @@ fn nearest_cause(code: &RuntimeCode, mut fp: Address, otherwise: WakeCause) -> W
             return WakeCause::WorldRestart;
         }
         fp = link.caller;
+        if fp.is_null() {
+            break;
+        }
     }
     otherwise
 }
@@ -184,7 +203,7 @@ pub fn new_thread(hit: &Hit, task: Task) {
         // `pthread_create` breaks the chain of frames, but sysmon starts threads to hand off Ps.
         let by_sysmon = creator.thread.identity.role == Role::Sysmon;
         let otherwise = if by_sysmon { WakeCause::Handoff } else { WakeCause::Unknown };
-        absence.cause = cause_on_stack(&mut creator, otherwise);
+        absence.cause = cause_on_stack(&mut creator, current.registers(), otherwise);
     }
     absence.waker = creator.thread.tid;
     let wake =

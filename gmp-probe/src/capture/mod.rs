@@ -40,7 +40,7 @@ use tables::Tables;
 use tokio::io::{Interest, unix::AsyncFd};
 use watched::Watched;
 
-const DRAIN_PERIOD: Duration = Duration::from_millis(50);
+const DRAIN_PERIOD: Duration = Duration::from_millis(100);
 /// While a program is starting, each millisecond is one in which its sleeps have no reasons.
 const STARTING_PERIOD: Duration = Duration::from_millis(1);
 const HOUSEKEEPING_PERIOD: Nanos = Nanos::from_secs(1);

@@ -154,8 +154,8 @@ impl Watched {
             clock_offset: self.process.monotonic_offset()?.0,
             generation: self.execs.wrapping_add(1),
             m_bytes: span([
-                m.procid, m.mstartfn, m.curg, m.p, m.oldp, m.id, m.spinning, m.incgo, m.isextra,
-                m.lockedg,
+                m.procid, m.mstartfn, m.curg, m.p, m.nextp, m.oldp, m.id, m.spinning, m.incgo,
+                m.isextra, m.lockedg,
             ]),
             g_bytes: span([g.atomicstatus, g.preempt, g.tracking_seq]),
             sched_bytes: span([

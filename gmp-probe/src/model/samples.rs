@@ -7,7 +7,7 @@ use super::{
 use crate::event::{Sample, Tick};
 use gmp_probe_common::{
     ids::Tid,
-    kinds::{Activity, Occasion, PStatus, Role},
+    kinds::{Activity, Occasion, PStatus},
     records::Proc,
     time::Timestamp,
 };
@@ -41,11 +41,12 @@ impl Model {
         let sched = &sample.sched;
         self.set_gomaxprocs(sched.gomaxprocs);
         let paused_since = self.world.open_pause().map(|pause| pause.during.from);
-        let mut restarted = false;
+        let (mut restarted, mut scheduled) = (false, false);
         for proc in &sample.procs {
             let Some(timeline) = self.procs.get_mut(usize::from(proc.id.0)) else { continue };
             restarted |=
                 paused_since.is_some_and(|since| has_run_since_stopping(timeline, proc, since));
+            scheduled |= proc.schedtick != timeline.seen.schedtick;
             let holder = self.threads.running_m(proc.m);
             timeline.observe(proc, sched, holder, at);
             self.waits.observe_proc(proc, holder_awake(timeline, &self.threads), at);
@@ -54,7 +55,7 @@ impl Model {
             }
         }
         let sampler = self.threads.entry(sample.tid, at);
-        self.waits.observe_global(sched, sampler.role == Role::Sysmon, sampler.resumed_at, at);
+        self.waits.observe_global(sched, sampler, scheduled, at);
         self.collect_waits();
         let queued = sample.procs.iter().any(|proc| queue_len(proc) > 0);
         if let Some(pause) = self.world.observe(sched, queued, restarted, at) {

@@ -3,9 +3,10 @@
 //! A wait's ends each lie between two samples. Each is put in the middle, but never more than half
 //! a tick from a sighting, so a gap in the samples cannot make a wait long.
 
-use super::Interval;
+use super::{Interval, Thread};
 use gmp_probe_common::{
     ids::{Address, PId, Tid},
+    kinds::Role,
     records::{Proc, Sched, Turn},
     time::{Nanos, Timestamp},
     vocabulary,
@@ -244,14 +245,16 @@ impl Waits {
         }
     }
 
-    /// The sampling thread has been running since `resumed_at`.
+    /// `scheduled` says that a P has been through the scheduler since the last sample, and so may have
+    /// polled: the descriptor that became ready then need not be the one that is waiting now.
     pub fn observe_global(
         &mut self,
         sched: &Sched,
-        by_sysmon: bool,
-        resumed_at: Timestamp,
+        sampler: &Thread,
+        scheduled: bool,
         at: Timestamp,
     ) {
+        let (by_sysmon, resumed_at) = (sampler.role == Role::Sysmon, sampler.resumed_at);
         let seen = [sched.unpolled, sched.global_head, sched.followed];
         for gone in self.global.extract_if(.., |open| !seen.contains(&Turn(open.key))) {
             self.global_churn.note(&gone);
@@ -275,7 +278,7 @@ impl Waits {
                 .unwrap_or(self.judge.last_of(1, Interval::new(previous.max(resumed_at), at)));
             let work =
                 if unpolled || ready_at.is_some() { Work::Descriptor } else { Work::Goroutine };
-            let certain = Interval::new(ready_at.unwrap_or(at), at);
+            let certain = Interval::new(ready_at.filter(|_| !scheduled).unwrap_or(at), at);
             let mut open = Open::new(work, turn.0, turn.goroutine(), None, from, certain);
             if work == Work::Goroutine {
                 open.doubts = self.global_churn.doubts(at);
