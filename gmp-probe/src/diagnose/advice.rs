@@ -9,9 +9,7 @@ pub fn summary(kind: Kind) -> &'static str {
     match kind {
         Kind::PHeldInCgo => "Work waited for a P that was held by a C call",
         Kind::PHeldInSyscall => "Work waited for a P that was held by a blocking syscall",
-        Kind::PHeldInRawSyscall => {
-            "Work waited for a P whose thread slept in the kernel without telling the runtime"
-        }
+        Kind::PHeldInRawSyscall => "Work waited for a P that was held by a raw syscall",
         Kind::PHeldInPageFault => "Work waited for a P whose thread slept on page faults",
         Kind::UnpreemptibleCode => "Work waited for code that did not yield to preemption",
         Kind::SlowStopTheWorld => "Work waited for a slow stop-the-world",
@@ -19,8 +17,8 @@ pub fn summary(kind: Kind) -> &'static str {
         Kind::CpuThrottled => "Threads waited because the cgroup's CPU quota ran out",
         Kind::CpuContention => "Threads waited for a CPU in the kernel's run queue",
         Kind::NetpollStarved => "Descriptors were ready and nobody polled them",
-        Kind::RuntimeLockContention => "Work waited for Ps whose threads slept on a runtime lock",
-        Kind::LostWakeup => "Work waited while a P was idle and no thread was looking for work",
+        Kind::RuntimeLockContention => "Work waited for Ps that slept on a runtime lock",
+        Kind::LostWakeup => "Work waited beside an idle P, and no thread looked for it",
         Kind::ThreadGrowth => "Blocking calls keep creating threads",
         Kind::LockedThreadHandoff => "LockOSThread forces a thread switch for each operation",
         Kind::WakeChurn => "Threads are woken and park again for little work",
@@ -41,7 +39,7 @@ pub fn remedies(kind: Kind, chief: Option<&Suspect>, model: &Model) -> Vec<Strin
     let remedies: &[&str] = match kind {
         Kind::PHeldInCgo => &[
             "Raise GOMAXPROCS, or allow fewer concurrent C calls than there are Ps.",
-            "A call keeps its P until sysmon retakes it, for up to 20 ms; LockOSThread changes nothing.",
+            "A call keeps its P for up to 20 ms, with or without LockOSThread.",
         ],
         Kind::PHeldInSyscall => &[
             "Raise GOMAXPROCS, or allow fewer concurrent blocking calls than there are Ps.",
@@ -127,7 +125,7 @@ pub fn gomaxprocs(model: &Model, findings: &[Finding]) -> Option<String> {
         ))
     } else if has(&[Kind::PHeldInCgo, Kind::PHeldInSyscall]) {
         Some(format!(
-            "Raise GOMAXPROCS above the calls that block at once; its {gomaxprocs} used only {busy:.1} CPUs."
+            "Raise GOMAXPROCS above the calls that block at once; its Ps used only {busy:.1} CPUs."
         ))
     } else if gomaxprocs > cpus
         && (model.totals().throttling().throttled_periods > 0 || busy > 0.8 * cpus as f64)

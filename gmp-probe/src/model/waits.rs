@@ -1,6 +1,6 @@
 //! Finds work that waited, by seeing the same work in one sample after another.
 //!
-//! A wait's ends each lie between two samples. Each is put in the middle, but never more than half
+//! A wait's ends each lie between two samples. Each is put where it is likeliest, but less than
 //! a tick from a sighting, so a gap in the samples cannot make a wait long.
 
 use super::{Interval, Thread};
@@ -125,7 +125,7 @@ struct Local {
 #[derive(Debug)]
 struct Judge {
     threshold: Nanos,
-    reach: Nanos,
+    tick_period: Nanos,
     ended: Vec<Wait>,
 }
 
@@ -148,7 +148,7 @@ impl Judge {
     }
 
     fn part(&self, gap: Nanos, (numerator, denominator): (u32, u32)) -> Nanos {
-        (gap * numerator.into() / denominator.into()).min(self.reach)
+        gap.min(self.tick_period) * numerator.into() / denominator.into()
     }
 
     /// When the last of `count` things that happened unseen in `gap` probably did.
@@ -173,7 +173,7 @@ pub(super) struct Waits {
 impl Waits {
     pub fn new(threshold: Nanos, tick_period: Nanos, floor: Timestamp) -> Self {
         Self {
-            judge: Judge { threshold, reach: tick_period / 2, ended: Vec::new() },
+            judge: Judge { threshold, tick_period, ended: Vec::new() },
             floor,
             local: Vec::new(),
             global: Vec::new(),

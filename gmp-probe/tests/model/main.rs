@@ -1,0 +1,5 @@
+//! The model on constructed event streams. It needs no root and no Go.
+
+mod script;
+mod timelines;
+mod verdicts;

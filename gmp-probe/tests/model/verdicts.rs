@@ -1,0 +1,255 @@
+//! Verdicts that no real program can be made to provoke on demand.
+
+use crate::script::{COLLECTOR, SYSMON, Script, TICK, running, time, with_runnext, woken, worker};
+use gmp_probe::{
+    event::{Absence, Neighbour, Quota, Sighting, What},
+    model::{Kind, Milestone},
+    report::{Culprit, Report, Severity},
+    target::process::Throttling,
+};
+use gmp_probe_common::{
+    ids::{Address, PId, Pid, Syscall},
+    kinds::{Occasion, SleepReason},
+    records::{Proc, Turn},
+    time::Nanos,
+};
+
+const MS: u64 = 1000;
+const END: u64 = 30_000 * MS;
+
+fn verdicts(report: &Report) -> Vec<(Kind, Severity, u64)> {
+    report
+        .findings
+        .iter()
+        .map(|finding| (finding.kind, finding.severity, finding.episodes))
+        .collect()
+}
+
+fn culprits(report: &Report) -> Vec<&str> {
+    let names = report.findings.iter().map(|finding| match finding.culprit.as_ref().unwrap() {
+        Culprit::Code { frame, .. } => frame.function.as_str(),
+        Culprit::Process { process, .. } => process,
+    });
+    names.collect()
+}
+
+fn ticks(from: u64, to: u64) -> impl Iterator<Item = u64> {
+    (from..to).step_by(TICK as usize)
+}
+
+/// Worker 0 is woken at 10 ms, and gets a CPU at 70 ms.
+fn wait_for_cpu(script: &mut Script, occupant: Option<Pid>) {
+    let process = |pid| Neighbour { pid: Some(pid), name: "batch".into() };
+    let seen = ticks(40 * MS, 70 * MS)
+        .filter_map(|at| Some(Sighting { at: time(at), process: process(occupant?) }));
+    script.at(70 * MS, What::Rivals { tid: worker(0), sightings: seen.collect() });
+    script.at(70 * MS, What::Resume(woken(worker(0), SleepReason::Netpoll, MS, 10 * MS)));
+}
+
+#[test]
+fn work_beside_an_idle_p_that_nobody_looks_for_is_a_lost_wakeup() {
+    let stall = |spinning| {
+        let mut script = Script::new(2);
+        (script.sched.idle_procs, script.sched.spinning) = (1, spinning);
+        let idle = Proc { id: PId(1), ..Proc::default() };
+        ticks(TICK, 80 * MS)
+            .for_each(|at| script.tick(at, "main.loop", &[with_runnext(running(0), 7), idle]));
+        script.tick(80 * MS, "main.loop", &[running(0), idle]);
+        script.report(END)
+    };
+    let report = stall(0);
+    assert_eq!(verdicts(&report), [(Kind::LostWakeup, Severity::Problem, 1)]);
+    assert_eq!(culprits(&report), ["main.loop"]);
+    assert_eq!(report.findings[0].broken_link, Some(Milestone::Startm));
+
+    let report = stall(1);
+    assert_eq!((verdicts(&report), report.delay.explained_share), (vec![], Some(0.0)));
+}
+
+#[test]
+fn a_stall_is_a_problem_if_it_is_long_or_comes_thrice_in_ten_seconds() {
+    for (starts, length, severity) in [
+        (&[1_000][..], 49, Severity::Note),
+        (&[1_000], 50, Severity::Problem),
+        (&[1_000, 2_000], 20, Severity::Note),
+        (&[1_000, 6_000, 10_900], 20, Severity::Problem),
+        (&[1_000, 7_000, 13_000, 19_000], 20, Severity::Note),
+    ] {
+        let mut script = Script::new(1);
+        starts.iter().for_each(|start| script.stall(start * MS, length * MS, "main.block"));
+        let expected = (Kind::PHeldInRawSyscall, severity, starts.len() as u64);
+        assert_eq!(verdicts(&script.report(END)), [expected], "{starts:?} x {length} ms");
+    }
+}
+
+#[test]
+fn two_faulty_calls_are_two_findings_and_stray_ones_are_judged_together() {
+    let mut script = Script::new(1);
+    script.stall(100 * MS, 60 * MS, "main.bad");
+    script.stall(300 * MS, 90 * MS, "main.worse");
+    for (start, function) in [(500, "main.a"), (600, "main.b"), (700, "main.c")] {
+        script.stall(start * MS, start * 20, function);
+    }
+    assert_eq!(culprits(&script.report(END)), ["main.worse", "main.bad", "main.c"]);
+}
+
+#[test]
+fn several_ps_held_at_once_are_one_stall() {
+    let mut script = Script::new(3);
+    script.sample(MS - 10, SYSMON, Occasion::SwitchOut, &[0, 1, 2].map(running));
+    (0..3).for_each(|p| {
+        script.hold(MS + u64::from(p), SleepReason::Cgo, "main.call", with_runnext(running(p), 0))
+    });
+    (0..3).for_each(|p| {
+        script.release(MS + u64::from(p), 61 * MS + 20 * u64::from(p), SleepReason::Cgo, p)
+    });
+    let report = script.report(END);
+    assert_eq!(verdicts(&report), [(Kind::PHeldInCgo, Severity::Problem, 1)]);
+    assert_eq!(report.findings[0].delay.total.as_millis_f64().round(), 60.0);
+}
+
+#[test]
+fn a_timer_that_falls_due_during_a_hold_waits_from_its_deadline() {
+    let mut script = Script::new(1);
+    script.hold(MS, SleepReason::Syscall, "main.read", Proc { timer: time(3 * MS), ..running(0) });
+    script.release(MS, 12 * MS, SleepReason::Syscall, 0);
+    assert_eq!(script.report(END).findings[0].delay.max.as_millis_f64().round(), 9.0);
+}
+
+#[test]
+fn goroutines_that_pass_quickly_are_no_stall_even_when_a_turn_repeats() {
+    let mut script = Script::new(1);
+    for (n, at) in ticks(TICK, 2000 * MS).enumerate() {
+        let (passed, sequence) = (n as u32 * 500, (n - usize::from(n % 20 == 19)) as u8);
+        let flowing =
+            Proc { queue_head: passed, queue_tail: passed + 30, schedtick: passed, ..running(0) };
+        script.tick(at, "main.serve", &[with_runnext(flowing, sequence)]);
+    }
+    assert_eq!(script.report(2000 * MS).delay.explained_share, None);
+}
+
+#[test]
+fn endless_saturation_is_a_problem_however_short_each_wait() {
+    let mut script = Script::new(1);
+    for (n, at) in ticks(TICK, 900 * MS).enumerate() {
+        let passed = n as u32 * 10;
+        script.tick(
+            at,
+            "main.serve",
+            &[Proc {
+                queue_head: passed,
+                queue_tail: passed + 30,
+                schedtick: passed,
+                ..running(0)
+            }],
+        );
+    }
+    let report = script.report(900 * MS);
+    assert_eq!(verdicts(&report), [(Kind::PShortage, Severity::Problem, 1)]);
+    assert_eq!(report.findings[0].delay.median.as_millis_f64().round(), 12.0);
+}
+
+#[test]
+fn a_descriptor_that_became_ready_proves_no_wait_if_the_p_may_have_polled_since() {
+    let mut script = Script::new(1);
+    for (n, at) in ticks(TICK, 400 * MS).enumerate() {
+        script.sched.unpolled = Turn::new(Address(0xc000), n as u8);
+        script.sched.descriptor_ready_at = time(at - TICK + 10);
+        script.tick(at, "main.serve", &[Proc { schedtick: n as u32 * 500 + 1, ..running(0) }]);
+    }
+    assert_eq!(script.report(400 * MS).delay.explained_share, None);
+}
+
+#[test]
+fn a_wait_for_a_cpu_goes_to_whoever_had_it() {
+    let report = |occupant| {
+        let mut script = Script::new(1);
+        wait_for_cpu(&mut script, occupant);
+        script.report(END)
+    };
+    let (waited, neighbour) = (Nanos::from_millis(60), report(Some(Pid(7))));
+    assert_eq!(verdicts(&neighbour), [(Kind::CpuContention, Severity::Problem, 1)]);
+    assert_eq!(
+        neighbour.findings[0].culprit,
+        Some(Culprit::Process { process: "batch".into(), pid: Some(Pid(7)) })
+    );
+    let (collector, hypervisor) = (report(Some(COLLECTOR)), report(None));
+    assert_eq!((verdicts(&collector), collector.delay.collector), (vec![], waited));
+    assert_eq!((verdicts(&hypervisor), hypervisor.delay.host), (vec![], waited));
+}
+
+#[test]
+fn the_quota_is_blamed_and_not_the_neighbour_that_ran_meanwhile() {
+    let quota = |millis| {
+        let throttling =
+            Throttling { throttled_time: Nanos::from_millis(millis), ..Throttling::default() };
+        What::Quota(Box::new(Quota { limit: None, visible: true, throttling }))
+    };
+    let mut script = Script::new(1);
+    script.at(0, quota(500));
+    wait_for_cpu(&mut script, Some(Pid(7)));
+    script.at(100 * MS, quota(560));
+    assert_eq!(verdicts(&script.report(END)), [(Kind::CpuThrottled, Severity::Problem, 1)]);
+}
+
+#[test]
+fn time_that_stood_still_is_not_charged_to_go_code() {
+    let nanosleep = Some(Syscall(35));
+    for (reason, syscall) in [(SleepReason::Stopped, None), (SleepReason::Sysmon, nanosleep)] {
+        let mut script = Script::new(1);
+        script.stall(10 * MS, 500 * MS, "main.innocent");
+        script.at(
+            511 * MS,
+            What::Resume(Absence { syscall, ..woken(SYSMON, reason, 12 * MS, 511 * MS) }),
+        );
+        let report = script.report(END);
+        assert_eq!(verdicts(&report), [], "{reason}");
+        assert!(
+            report.remarks.iter().any(|remark| remark.contains("stood still")),
+            "{:?}",
+            report.remarks
+        );
+    }
+}
+
+#[test]
+fn a_loss_cuts_a_stall_short_and_marks_it_unsure() {
+    let mut script = Script::new(1);
+    let waiting = with_runnext(running(0), 0);
+    script.hold(MS, SleepReason::Cgo, "main.call", waiting);
+    script.sample(11 * MS, SYSMON, Occasion::SwitchOut, &[waiting]);
+    script.at(900 * MS, What::Lost { since: time(12 * MS), count: 50 });
+    script.sample(900 * MS, SYSMON, Occasion::SwitchOut, &[waiting]);
+    script.release(899 * MS, 901 * MS, SleepReason::Cgo, 0);
+    let report = script.report(END);
+    assert_eq!(verdicts(&report), [(Kind::PHeldInCgo, Severity::Note, 1)]);
+    assert!(report.findings[0].unsure && report.findings[0].delay.max < Nanos::from_millis(11));
+}
+
+#[test]
+fn a_stall_that_never_ends_is_reported_with_a_sleeping_sysmon() {
+    let mut script = Script::new(1);
+    script.sched.sysmon_asleep = true;
+    script.hold(MS, SleepReason::RawSyscall, "main.hang", with_runnext(running(0), 0));
+    let finding = &script.report(END).findings[0];
+    assert!(
+        finding
+            .worst
+            .as_ref()
+            .is_some_and(|worst| worst.ongoing && worst.delay >= Nanos::from_secs(29))
+    );
+    assert!(
+        finding.evidence.iter().any(|line| line.contains("sysmon was asleep")),
+        "{:?}",
+        finding.evidence
+    );
+}
+
+#[test]
+fn the_text_report_reads_as_it_should() {
+    let mut script = Script::new(1);
+    (1..4).for_each(|n| script.stall(n * 1000 * MS, n * 10 * MS, "main.block"));
+    let mut text = anstream::StripStream::new(Vec::new());
+    gmp_probe::output::text::write(&script.report(5000 * MS), &mut text).unwrap();
+    insta::assert_snapshot!(String::from_utf8(text.into_inner()).unwrap());
+}
