@@ -3,6 +3,7 @@
 pub mod capture;
 pub mod commands;
 pub mod diagnose;
+pub mod doctor;
 pub mod dump;
 pub mod event;
 pub mod frame;

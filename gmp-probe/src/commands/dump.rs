@@ -1,7 +1,7 @@
 //! `gmp-probe dump`.
 
 use super::{
-    options::{TextOrJson, parse_duration},
+    options::{TextOrJson, exit_status, parse_duration},
     select::Selection,
 };
 use crate::{dump::Dump, output, target::Target};
@@ -15,6 +15,7 @@ pub struct Args {
     #[arg(short, long, value_parser = parse_duration, value_name = "TIME")]
     duration: Option<Duration>,
 
+    /// The result's form
     #[arg(short, long, value_enum, default_value_t, ignore_case = true)]
     format: TextOrJson,
 
@@ -32,7 +33,11 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<ExitCode> {
     let target = Target::open(args.target.resolve()?)?;
+    if let Some(duration) = args.duration {
+        let (pid, duration) = (target.process().pid(), humantime::format_duration(duration));
+        anstream::eprintln!("Counting the goroutines of pid {pid} for {duration}");
+    }
     let dump = Dump::take(&target, args.duration)?;
     args.format.print(&dump, |out| output::dump::write(out, &dump, args.all))?;
-    Ok(if args.check && dump.has_problem() { ExitCode::from(3) } else { ExitCode::SUCCESS })
+    Ok(exit_status(args.check && dump.has_problem()))
 }

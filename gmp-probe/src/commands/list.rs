@@ -14,6 +14,7 @@ use std::{process::ExitCode, sync::Arc};
 
 #[derive(clap::Args)]
 pub struct Args {
+    /// The result's form
     #[arg(short, long, value_enum, default_value_t, ignore_case = true)]
     format: TextOrJson,
 }

@@ -1,5 +1,6 @@
 //! The command line: one file per command.
 
+mod doctor;
 mod dump;
 pub mod launch;
 pub mod list;
@@ -43,6 +44,8 @@ enum Command {
     Dump(dump::Args),
     /// List the Go processes on this host
     List(list::Args),
+    /// Check whether this host and a target can be traced, and print the fix if not
+    Doctor(doctor::Args),
 }
 
 pub fn main() -> ExitCode {
@@ -61,6 +64,7 @@ fn run(cli: Cli) -> anyhow::Result<ExitCode> {
     match cli.command {
         Some(Command::Dump(args)) => dump::run(args),
         Some(Command::List(args)) => list::run(args),
+        Some(Command::Doctor(args)) => doctor::run(args),
         None => watch::run(cli.watch),
     }
 }

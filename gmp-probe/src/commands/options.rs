@@ -4,6 +4,7 @@ use anyhow::Result;
 use serde::Serialize;
 use std::{
     io::{self, BufWriter, Write},
+    process::ExitCode,
     time::Duration,
 };
 
@@ -44,6 +45,10 @@ impl TextOrJson {
         }
         Ok(out.flush()?)
     }
+}
+
+pub fn exit_status(failed_check: bool) -> ExitCode {
+    if failed_check { ExitCode::from(3) } else { ExitCode::SUCCESS }
 }
 
 /// `500ms`, `2m`, `1h 30m`, or a bare number of seconds.

@@ -2,7 +2,7 @@
 
 use super::{
     launch::HeldProgram,
-    options::{TextOrJson, parse_duration, stdout},
+    options::{TextOrJson, exit_status, parse_duration, stdout},
     select::Selection,
     tracing::{ONE_PROCESS, StopSignals, Tracing, block_on},
 };
@@ -29,7 +29,6 @@ use tokio::time::Instant;
 const DEFAULT_DURATION: Duration = Duration::from_secs(10);
 /// For `env`, `taskset` or a script to get to the Go program.
 const LONGEST_WRAPPER: Duration = Duration::from_secs(5);
-const PROBLEM_STATUS: u8 = 3;
 
 #[derive(clap::Args)]
 #[command(group = Selection::required().arg("program"))]
@@ -157,7 +156,7 @@ async fn watch(args: Args) -> Result<ExitCode> {
     }
     outlet.flush()?;
     child.map(take_leave).transpose()?;
-    Ok(if args.check && report.has_problem() { PROBLEM_STATUS.into() } else { ExitCode::SUCCESS })
+    Ok(exit_status(args.check && report.has_problem()))
 }
 
 /// A pid from `$!` may be a few milliseconds ahead of its runtime.

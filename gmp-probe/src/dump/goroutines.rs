@@ -142,7 +142,8 @@ pub(super) fn starts_system_goroutine(start: &Frame) -> bool {
 
 fn creator(return_address: Address, symbols: &mut Symboliser) -> Option<Arc<Frame>> {
     let frame = symbols.frames_at(Address(return_address.0.checked_sub(1)?)).into_iter().next();
-    frame.filter(|frame| frame.function != "runtime.rt0_go")
+    // The main goroutine, which no `go` statement made.
+    frame.filter(|frame| !["runtime.rt0_go", "runtime.newproc"].contains(&frame.function.as_str()))
 }
 
 fn commonest_first(creators: Creators) -> Vec<CreationSite> {

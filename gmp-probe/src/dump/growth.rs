@@ -1,6 +1,7 @@
 //! Finds the groups of goroutines that keep growing.
 
-use super::{Finding, Goroutines, Group, Kind, Severity};
+use super::{Finding, Goroutines, Group, Kind};
+use crate::report::Severity;
 use rustc_hash::FxHashMap;
 use std::cmp::Reverse;
 

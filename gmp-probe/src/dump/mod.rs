@@ -8,13 +8,15 @@ pub use goroutines::{CreationSite, Goroutines, Group};
 pub use growth::growing_groups;
 
 use crate::{
+    event::Architecture,
     frame::{self, Frame},
+    model,
+    report::Severity,
     target::{
         Symboliser, Target,
         process::{Container, CpuLimit, CpuQuota},
         snapshot::{
             CensusDepth, MachineFlags, Processor, Reader, Scheduler, Snapshot, ThreadSnapshot,
-            syscall_name,
         },
     },
 };
@@ -23,7 +25,6 @@ use gmp_probe_common::{
     ids::{GoId, MId, PId, Pid, Tid},
     kinds::{Role, SleepReason},
     time::Nanos,
-    vocabulary,
 };
 use serde::Serialize;
 use std::{sync::Arc, thread, time::Duration};
@@ -58,29 +59,14 @@ pub struct Subject {
     pub container: Option<Container>,
 }
 
-vocabulary! {
-    #[derive(Serialize)]
-    #[serde(rename_all = "snake_case")]
-    Kind {
-        ProcessStopped = "process_stopped",
-        SlowStopTheWorld = "slow_stop_the_world",
-        PHeldInCgo = "p_held_in_cgo",
-        PHeldInSyscall = "p_held_in_syscall",
-        PHeldInRawSyscall = "p_held_in_raw_syscall",
-        PHeldInPageFault = "p_held_in_page_fault",
-        RuntimeLockContention = "runtime_lock_contention",
-        UnpreemptibleCode = "unpreemptible_code",
-        GoroutineGrowth = "goroutine_growth",
-    }
-}
-
-vocabulary! {
-    #[derive(Serialize)]
-    #[serde(rename_all = "snake_case")]
-    Severity {
-        Problem = "problem",
-        Note = "note",
-    }
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Kind {
+    ProcessStopped,
+    GoroutineGrowth,
+    /// What a capture would call it.
+    #[serde(untagged)]
+    Stall(model::Kind),
 }
 
 #[derive(Debug, Serialize)]
@@ -125,18 +111,22 @@ impl Dump {
     pub fn take(target: &Target, duration: Option<Duration>) -> Result<Self> {
         let reader = Reader::new(target)?;
         let mut symbols = target.symboliser();
-        let mut count = || Goroutines::count(&reader, CensusDepth::Stacks, &mut symbols);
-        let mut counts = vec![count()?];
+        let mut counts = Vec::new();
         if let Some(duration) = duration {
             for _ in 0..GROWTH_INTERVALS {
+                counts.push(Goroutines::count(&reader, CensusDepth::Stacks(&[]), &mut symbols)?);
                 thread::sleep(duration / GROWTH_INTERVALS);
-                counts.push(count()?);
             }
         }
-        let duration = duration.map(|_| counts[counts.len() - 1].at - counts[0].at);
-
         let standstill = stuck::Standstill::watch(&reader)?;
         let snapshot = reader.snapshot()?;
+        counts.push(Goroutines::count(
+            &reader,
+            CensusDepth::Stacks(&snapshot.threads),
+            &mut symbols,
+        )?);
+        let duration = duration.map(|_| counts[counts.len() - 1].at - counts[0].at);
+
         let mut findings = standstill.findings(&reader, &snapshot, &mut symbols)?;
         findings.extend(growing_groups(&counts));
         findings.sort_by_key(|finding| finding.severity);
@@ -183,13 +173,17 @@ impl Thread {
             m_id: thread.m_id(),
             role: thread.role(),
             sleep_reason: thread.sleep.map(|sleep| sleep.reason),
-            syscall: thread.sleep.and_then(|sleep| syscall_name(sleep.syscall?)),
+            syscall: syscall_name(thread),
             p: thread.p(),
             goroutine: m.and_then(|m| m.goroutine).filter(|g| g.status.is_live()).map(|g| g.id),
             flags: m.map(|m| m.flags.clone()),
             stack: symbols.frames(&thread.stack.raw()),
         }
     }
+}
+
+fn syscall_name(thread: &ThreadSnapshot) -> Option<&'static str> {
+    Architecture::HOST.syscall_name(thread.sleep?.syscall?)
 }
 
 /// The frame to blame. Where the stack has none of the program's, the goroutine's own function

@@ -1,9 +1,13 @@
 //! Diagnoses a process that is stuck right now: Ps that no longer schedule, and why.
 
-use super::{Finding, Kind, Severity, culprit, goroutines::starts_system_goroutine};
-use crate::target::{
-    Symboliser,
-    snapshot::{Processor, Reader, Scheduler, Snapshot, ThreadSnapshot, syscall_name},
+use super::{Finding, Kind, culprit, goroutines::starts_system_goroutine, syscall_name};
+use crate::{
+    model::Kind as Stall,
+    report::Severity,
+    target::{
+        Symboliser,
+        snapshot::{Processor, Reader, Scheduler, Snapshot, ThreadSnapshot},
+    },
 };
 use anyhow::Result;
 use gmp_probe_common::{
@@ -28,6 +32,7 @@ pub(super) struct Standstill {
     procs: Vec<Processor>,
     world_stopping: bool,
     since: Instant,
+    length: Nanos,
 }
 
 impl Standstill {
@@ -42,7 +47,7 @@ impl Standstill {
             procs.retain(|p| has_not_moved(p, &now));
             world_stopping &= now.world_stopping;
         }
-        Ok(Self { procs, world_stopping, since })
+        Ok(Self { procs, world_stopping, since, length: Nanos::ZERO })
     }
 
     pub fn findings(
@@ -54,7 +59,6 @@ impl Standstill {
         if threads.iter().all(|it| it.sleep.is_some_and(|it| it.reason == SleepReason::Stopped)) {
             return Ok(vec![process_stopped()]);
         }
-        self.procs.retain(|p| has_not_moved(p, scheduler));
         let world_stopping = self.world_stopping && scheduler.world_stopping;
         // The thread that stops the world marks its own P stopped, and is to blame only if all are.
         let all_stopped = scheduler.procs.iter().all(|p| p.status == PStatus::Stopped);
@@ -62,6 +66,7 @@ impl Standstill {
 
         let holds_one = |it: &&ThreadSnapshot| self.procs.iter().any(|p| it.p() == Some(p.id));
         let holders = Holder::examine(reader, threads.iter().filter(holds_one))?;
+        self.length = self.since.elapsed().into();
         let scheduler = reader.scheduler()?;
         self.procs.retain(|p| has_not_moved(p, &scheduler));
 
@@ -112,19 +117,19 @@ impl Standstill {
         };
         let (kind, summary) = if world_stopping && p.status != PStatus::Stopped {
             (
-                Kind::SlowStopTheWorld,
+                Stall::SlowStopTheWorld,
                 "One thread keeps the world from stopping, and all others wait",
             )
         } else {
             (cause.kind, cause.summary)
         };
-        let syscall = thread.sleep.and_then(|sleep| syscall_name(sleep.syscall?));
+        let syscall = syscall_name(thread);
         let runnable = scheduler.global_queue as u64
             + scheduler.procs.iter().map(|p| p.queue as u64).sum::<u64>();
         let stack = symbols.frames(&thread.stack.raw());
         let blocks_work = world_stopping || scheduler.idle_procs == 0;
         Some(Finding {
-            kind,
+            kind: Kind::Stall(kind),
             severity: if blocks_work { Severity::Problem } else { Severity::Note },
             summary,
             evidence: format!(
@@ -132,7 +137,7 @@ impl Standstill {
                 m.id,
                 thread.tid,
                 p.id,
-                Nanos::from(self.since.elapsed()),
+                self.length,
                 cause.doing,
                 syscall.map(|name| format!(" ({name})")).unwrap_or_default(),
                 scheduler.idle_procs,
@@ -197,7 +202,7 @@ fn process_stopped() -> Finding {
 
 /// One way to keep a P.
 struct Cause {
-    kind: Kind,
+    kind: Stall,
     summary: &'static str,
     doing: &'static str,
     advice: &'static str,
@@ -206,44 +211,44 @@ struct Cause {
 const SYSMON_ADVICE: &str = "sysmon should have retaken the P within 20 ms: check whether it is \
                              starved of CPU, with `gmp-probe --pid`.";
 const CGO: Cause = Cause {
-    kind: Kind::PHeldInCgo,
+    kind: Stall::PHeldInCgo,
     summary: "A C call is holding a P",
     doing: "in a C call",
     advice: SYSMON_ADVICE,
 };
 const SYSCALL: Cause = Cause {
-    kind: Kind::PHeldInSyscall,
+    kind: Stall::PHeldInSyscall,
     summary: "A syscall is holding a P",
     doing: "blocked in a syscall",
     advice: SYSMON_ADVICE,
 };
 const RAW_SYSCALL: Cause = Cause {
-    kind: Kind::PHeldInRawSyscall,
+    kind: Stall::PHeldInRawSyscall,
     summary: "A thread is blocked in the kernel with its P",
     doing: "blocked in a syscall that the runtime was not told of",
     advice: "Make calls that can block with syscall.Syscall or ordinary cgo, so that the P is handed on.",
 };
 const PAGE_FAULT: Cause = Cause {
-    kind: Kind::PHeldInPageFault,
+    kind: Stall::PHeldInPageFault,
     summary: "A thread is waiting for a page with its P",
     doing: "blocked in a page fault",
     advice: "Check swap and the disk behind any mapped file; read such files with pread, which frees the P.",
 };
 const RUNTIME_LOCK: Cause = Cause {
-    kind: Kind::RuntimeLockContention,
+    kind: Stall::RuntimeLockContention,
     summary: "A thread is waiting for a runtime lock with its P",
     doing: "blocked on a runtime lock",
     advice: "The cause is the lock's holder: look for a thread below that holds locks.",
 };
 const UNPREEMPTIBLE: Cause = Cause {
-    kind: Kind::UnpreemptibleCode,
+    kind: Stall::UnpreemptibleCode,
     summary: "Running code is not yielding its P",
     doing: "running without a preemption",
     advice: "Remove asyncpreemptoff from GODEBUG, or split up the loop or assembly call. \
              `gmp-probe --pid` names the line.",
 };
 const WORLD_STOPPED: Cause = Cause {
-    kind: Kind::SlowStopTheWorld,
+    kind: Stall::SlowStopTheWorld,
     summary: "The world is stopped",
     doing: "with the world stopped",
     advice: "Avoid runtime.Stack(all), debug=2 goroutine profiles and heap dumps in a large process.",

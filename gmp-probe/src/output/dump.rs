@@ -1,9 +1,12 @@
 //! A dump as text: the verdict, then the Ps, the threads and the goroutines.
 
-use super::style::{BAD, DOUBTFUL, GOOD, HEADING, or_dash, table};
+use super::{
+    style::{GOOD, HEADING, or_dash, table},
+    text::{labelled, severity_label},
+};
 use crate::{
-    dump::{Dump, Finding, Group, Severity, Thread},
-    frame::{self, Frame, Origin},
+    dump::{Dump, Finding, Group, Thread},
+    frame::{self, Frame},
     target::snapshot::{MachineFlags, StackEnd},
 };
 use gmp_probe_common::time::Nanos;
@@ -56,11 +59,10 @@ fn verdict(out: &mut impl Write, dump: &Dump) -> io::Result<()> {
         writeln!(out, "\n{GOOD}OK{GOOD:#}  No P is stuck{}", growth.unwrap_or_default())?;
     }
     for Finding { severity, summary, evidence, culprit, advice, .. } in &dump.findings {
-        let (style, label) =
-            if *severity == Severity::Problem { (BAD, "PROBLEM") } else { (DOUBTFUL, "NOTE") };
-        writeln!(out, "\n{style}{label}{style:#}  {summary}\n  Seen     {evidence}")?;
-        culprit.iter().try_for_each(|frame| writeln!(out, "  Culprit  {frame}"))?;
-        writeln!(out, "  Try      {advice}")?;
+        writeln!(out, "\n{}  {HEADING}{summary}{HEADING:#}", severity_label(*severity))?;
+        labelled(out, "  Evidence ", [evidence])?;
+        labelled(out, "  Culprit  ", culprit)?;
+        labelled(out, "  Try      ", [advice])?;
     }
     Ok(())
 }
@@ -181,8 +183,7 @@ fn group(out: &mut impl Write, group: &Group, all: bool) -> io::Result<()> {
 
 /// Without the parking machinery above and `goexit` below, as in Go's own tracebacks.
 fn without_runtime(stack: &[Arc<Frame>]) -> &[Arc<Frame>] {
-    let tells =
-        |it: &Arc<Frame>| it.origin != Origin::Library || !it.function.starts_with("runtime.");
+    let tells = |frame: &Arc<Frame>| !frame.is_runtime();
     match (stack.iter().position(tells), stack.iter().rposition(tells)) {
         (Some(first), Some(last)) => &stack[first..=last],
         _ => stack,

@@ -1,5 +1,6 @@
 //! Results, in each form that they can take.
 
+pub mod doctor;
 pub mod dump;
 pub mod list;
 pub mod stream;

@@ -66,6 +66,13 @@ fn clock(capture: &Capture, at: Nanos) -> jiff::Timestamp {
     capture.started_at.saturating_add(Duration::from(at)).unwrap_or(capture.started_at)
 }
 
+pub fn severity_label(severity: Severity) -> String {
+    match severity {
+        Severity::Problem => format!("{BAD}PROBLEM{BAD:#}"),
+        Severity::Note => format!("{DOUBTFUL}NOTE   {DOUBTFUL:#}"),
+    }
+}
+
 /// In brief, it has only the harm and the culprit.
 pub fn write_finding(
     finding: &Finding,
@@ -73,15 +80,13 @@ pub fn write_finding(
     in_full: bool,
     out: &mut impl Write,
 ) -> io::Result<()> {
-    let (style, word) = match finding.severity {
-        Severity::Problem => (BAD, "PROBLEM"),
-        Severity::Note => (DOUBTFUL, "NOTE   "),
-    };
     let unsure = if finding.unsure { " (unsure: events were lost)" } else { "" };
     writeln!(
         out,
-        "{style}{word}{style:#}  {HEADING}{}{HEADING:#} [{}]{unsure}",
-        finding.summary, finding.kind
+        "{}  {HEADING}{}{HEADING:#} [{}]{unsure}",
+        severity_label(finding.severity),
+        finding.summary,
+        finding.kind
     )?;
     let harm = finding.worst.as_ref().map(|worst| harm(finding, worst, capture));
     labelled(out, "  Harm     ", harm.as_ref().or(finding.evidence.first()))?;

@@ -39,6 +39,21 @@ impl Cgroup {
         Ok(Self { dir })
     }
 
+    /// A shell command that moves the shell here.
+    pub fn entry(&self) -> String {
+        format!("echo $$ > {}/cgroup.procs", self.dir.display())
+    }
+
+    /// A shell command that mounts this hierarchy in place of the host's, as a container has it.
+    pub fn remount() -> String {
+        let kind = if is_v2() {
+            "cgroup2"
+        } else {
+            "cgroup -o \"$(awk -F: '$2 ~ /(^|,)cpu(,|$)/ { print $2 }' /proc/self/cgroup)\""
+        };
+        format!("umount -R {MOUNT} && mount -t {kind} none {MOUNT}")
+    }
+
     pub fn admit(&self, pid: u32) -> Result<()> {
         Ok(fs::write(self.dir.join("cgroup.procs"), pid.to_string())?)
     }

@@ -143,7 +143,7 @@ fn stacks_read_from_a_busy_program_are_whole_or_absent() -> Result<()> {
     let _alone = exclusive()?;
     for version in OLDEST_AND_NEWEST {
         let mut puppet = Puppet::start("puppet", version)?;
-        (0..8).try_for_each(|_| puppet.order("churn"))?;
+        (0..16).try_for_each(|_| puppet.order("churn 0"))?;
         let mut deep_stacks = 0;
         for _ in 0..15 {
             let dump = puppet.dump()?;

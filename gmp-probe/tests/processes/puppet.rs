@@ -6,7 +6,7 @@ use std::{ffi::OsStr, fs, path::PathBuf, process::Command};
 use xtask::{
     fixture::Fixture,
     go::Version,
-    harness::{Outcome, Process},
+    harness::{Outcome, Probe, Process, items},
 };
 
 pub const GMP_PROBE: &str = env!("CARGO_BIN_EXE_gmp-probe");
@@ -67,6 +67,17 @@ impl Puppet {
         command
     }
 
+    /// Watches until [`Self::leave`], or until the probe is interrupted.
+    pub fn watch(&self, options: &[&str]) -> Result<Probe> {
+        Probe::attach_open_ended(GMP_PROBE.as_ref(), self.pid, options)
+    }
+
+    /// Asserts that the program was well to the end.
+    pub fn leave(mut self) -> Result<()> {
+        self.process.send_line("exit")?;
+        self.process.finish()?.succeeded().map(drop)
+    }
+
     pub fn dump(&self) -> Result<Value> {
         json(&mut self.probe(&["dump"]))
     }
@@ -78,4 +89,23 @@ pub fn assert_refusal(Outcome { status, stdout, stderr }: &Outcome, words: &[&st
     assert_eq!((status.code(), stdout.as_str()), (Some(1), ""), "{stderr}");
     assert_eq!(stderr.matches("gmp-probe: ").count(), 1, "{stderr}");
     assert!(words.iter().all(|word| stderr.contains(word)), "not all of {words:?} in: {stderr}");
+}
+
+/// A report's sleeps for one reason, over all threads.
+pub fn sleeps(report: &Value, reason: &str) -> u64 {
+    let threads = items(&report["threads"]).unwrap().iter();
+    threads.filter_map(|thread| thread["sleeps"]["by_reason"][reason]["count"].as_u64()).sum()
+}
+
+/// Asserts that the report knows the Ms, and saw one wait in the poller for most of `naps` naps.
+#[track_caller]
+pub fn assert_saw_naps(report: &Value, naps: u64) {
+    let threads = items(&report["threads"]).unwrap();
+    assert!(threads.iter().any(|thread| thread["role"] == "sysmon"), "{}", report["threads"]);
+    assert!(sleeps(report, "netpoll") >= naps / 2, "{}", report["threads"]);
+}
+
+pub fn problems(report: &Value) -> Vec<&Value> {
+    let findings = items(&report["findings"]).unwrap().iter();
+    findings.filter(|finding| finding["severity"] == "problem").collect()
 }

@@ -47,7 +47,7 @@ pub enum ProcessError {
     KernelThread(Pid),
     #[error(
         "no permission to read pid {0}; run gmp-probe with sudo, or in a container give it \
-         CAP_SYS_PTRACE (`gmp-probe doctor` lists all that it needs)"
+         CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH (`gmp-probe doctor` lists all that it needs)"
     )]
     Denied(Pid),
     #[error(

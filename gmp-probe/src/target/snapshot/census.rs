@@ -1,7 +1,7 @@
 //! All goroutines, in groups.
 
 use super::{
-    GStatus, Goroutine, Reader, Stack, StackEnd,
+    GStatus, Goroutine, Reader, Stack, StackEnd, ThreadSnapshot,
     block::{Block, pointers},
 };
 use anyhow::{Context, Result, ensure};
@@ -18,11 +18,12 @@ const RETRIES: usize = 3;
 /// Copied from each stack in bulk; frames above are read one by one.
 const STACK_COPY_BYTES: u64 = 4096;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum CensusDepth {
+#[derive(Clone, Copy, Debug)]
+pub enum CensusDepth<'a> {
     /// State and creation site only, at a fraction of the cost.
     Origins,
-    Stacks,
+    /// A goroutine that counts as running has a stack only if one of these threads sleeps in it.
+    Stacks(&'a [ThreadSnapshot]),
 }
 
 /// Goroutines that are alike in all but their ids.
@@ -85,6 +86,7 @@ impl Census {
 
 impl Reader<'_> {
     pub fn census(&self, depth: CensusDepth) -> Result<Census> {
+        self.ensure_same_program()?;
         let pid = self.target.process().pid();
         let all_gs = self.target.binary().all_gs();
         let all_gs = all_gs.with_context(|| format!("cannot list the goroutines of pid {pid}"))?;
@@ -100,15 +102,19 @@ impl Reader<'_> {
             // The array is replaced when it grows, and the old one is then freed.
             let array: Address = self.memory.read_pod(all_gs.array)?;
             let addresses = pointers(self.memory, array.plus(first * 8), BATCH.min(len - first))?;
-            let mut batch = self.live_goroutines(&addresses, &mut buffer)?;
-            if depth == CensusDepth::Stacks {
+            let batch = self.live_goroutines(&addresses, &mut buffer)?;
+            let mut batch: Vec<_> = batch.into_iter().flatten().collect();
+            if let CensusDepth::Stacks(threads) = depth {
                 for _ in 0..=RETRIES {
-                    batch = self.add_unmoved(batch, &mut census, &mut buffer)?;
+                    for running in batch.extract_if(.., |it| is_on_its_stack(it)) {
+                        census.add(&running, stack_of_thread(&running, threads));
+                    }
+                    batch = self.add_unmoved(&batch, &mut census, &mut buffer)?;
                 }
             }
-            batch.iter().flatten().for_each(|goroutine| census.add(goroutine, Stack::default()));
+            batch.iter().for_each(|goroutine| census.add(goroutine, Stack::default()));
         }
-        self.ensure_same_process()?;
+        self.ensure_same_program()?;
         Ok(census)
     }
 
@@ -128,34 +134,36 @@ impl Reader<'_> {
     /// Reads each stack, then each `g` again. Returns the new state of those that had changed.
     fn add_unmoved(
         &self,
-        batch: Vec<Option<Goroutine>>,
+        batch: &[Goroutine],
         census: &mut Census,
         buffer: &mut Vec<u8>,
-    ) -> Result<Vec<Option<Goroutine>>> {
-        let (moving, still): (Vec<_>, Vec<_>) =
-            batch.into_iter().flatten().partition(is_on_its_stack);
-        moving.iter().for_each(|goroutine| census.add(goroutine, Stack::default()));
-
-        let ranges = still.iter().map(|g| {
+    ) -> Result<Vec<Goroutine>> {
+        let ranges = batch.iter().map(|g| {
             (g.saved.sp, g.stack_high.0.saturating_sub(g.saved.sp.0).min(STACK_COPY_BYTES) as usize)
         });
-        let copies = still.iter().zip(self.memory.read_batch(ranges, buffer)?);
+        let copies = batch.iter().zip(self.memory.read_batch(ranges, buffer)?);
         let walk =
             |(g, copy): (_, Option<_>)| self.unwinder.walk_goroutine(g, copy.unwrap_or_default());
         let stacks: Vec<_> = copies.map(walk).collect();
 
-        let addresses: Vec<_> = still.iter().map(|goroutine| goroutine.address).collect();
+        let addresses: Vec<_> = batch.iter().map(|goroutine| goroutine.address).collect();
         let mut moved = self.live_goroutines(&addresses, buffer)?;
-        for ((before, stack), after) in still.iter().zip(stacks).zip(&mut moved) {
+        for ((before, stack), after) in batch.iter().zip(stacks).zip(&mut moved) {
             // A goroutine at rest always has a whole stack, so a broken one was read in motion.
             if stack.end != StackEnd::Lost && after.take_if(|after| after == before).is_some() {
                 census.add(before, stack);
             }
         }
-        Ok(moved)
+        Ok(moved.into_iter().flatten().collect())
     }
 }
 
 fn is_on_its_stack(goroutine: &Goroutine) -> bool {
     matches!(goroutine.status, GStatus::Running | GStatus::Copystack | GStatus::Unknown)
+}
+
+fn stack_of_thread(goroutine: &Goroutine, threads: &[ThreadSnapshot]) -> Stack {
+    let mut holders = threads.iter().filter(|thread| thread.p().is_some());
+    let own = holders.find(|it| it.m.as_ref().is_some_and(|m| m.goroutine == Some(*goroutine)));
+    own.map(|thread| thread.stack.clone()).unwrap_or_default()
 }

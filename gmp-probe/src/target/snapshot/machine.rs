@@ -12,7 +12,7 @@ use anyhow::Result;
 use gmp_probe_common::{
     ids::{Address, GoId, MId, PId},
     kinds::{PStatus, Role},
-    layout::Offset,
+    layout::{BLOCK_BYTES, Offset},
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::Serialize;
@@ -31,8 +31,6 @@ pub struct Machine {
     pub p: Option<PId>,
     pub goroutine: Option<Goroutine>,
     pub flags: MachineFlags,
-    inner_tid: u64,
-    next: Address,
 }
 
 /// The rest of what `GODEBUG=scheddetail=1` prints.
@@ -84,17 +82,25 @@ impl Reader<'_> {
         let mut addresses = FxHashMap::default();
         let mut seen = FxHashSet::default();
         let mut next: Address = self.memory.read_pod(self.target.globals().allm)?;
+        let fields = &self.layout.m;
         while seen.len() < threads + MAX_THREADLESS_MS
             && seen.insert(next)
-            && let Some(machine) = self.machine(next)
+            && let Some(bytes) = follow::<[u8; BLOCK_BYTES]>(self.memory, next, Offset(0))
         {
-            // An extra M that is free again may still carry the tid of the C thread that used it.
-            if machine.goroutine.is_none_or(|g| g.status != GStatus::Dead || !g.is_locked) {
-                addresses.insert(machine.inner_tid, next);
+            let m = Block(&bytes);
+            if !self.is_unused_extra(m) {
+                addresses.insert(m.get(fields.procid), next);
             }
-            next = machine.next;
+            next = m.get(fields.alllink);
         }
         Ok(addresses)
+    }
+
+    /// Such an M may still carry the tid of the C thread that last used it.
+    fn is_unused_extra(&self, m: Block) -> bool {
+        let fields = &self.layout.m;
+        (m.flag(fields.isextra) || !fields.isextra.is_present())
+            && self.goroutine(m.get(fields.lockedg)).is_some_and(|g| g.status == GStatus::Dead)
     }
 
     pub(super) fn machine(&self, address: Address) -> Option<Machine> {
@@ -120,8 +126,6 @@ impl Reader<'_> {
                 dying: m.flag(self.m.dying),
                 preempt_off: self.preempt_off(m).unwrap_or_default(),
             },
-            inner_tid: m.get(fields.procid),
-            next: m.get(fields.alllink),
         })
     }
 

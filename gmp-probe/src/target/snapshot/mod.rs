@@ -15,7 +15,7 @@ pub use census::{Census, CensusDepth, GoroutineGroup, Members};
 pub use goroutine::{GStatus, Goroutine};
 pub use machine::{Machine, MachineFlags};
 pub use scheduler::{Processor, Scheduler};
-pub use thread::{Sleep, ThreadSnapshot, syscall_name};
+pub use thread::{Sleep, ThreadSnapshot};
 pub use unwind::{Stack, StackEnd};
 
 use super::{Target, process::Memory};
@@ -72,14 +72,19 @@ impl<'t> Reader<'t> {
     pub fn snapshot(&self) -> Result<Snapshot> {
         let threads = self.threads()?;
         let scheduler = self.scheduler()?;
-        self.ensure_same_process()?;
+        self.ensure_same_program()?;
         Ok(Snapshot { scheduler, threads })
     }
 
-    /// Memory is read by pid, and by now that could be another process's.
-    fn ensure_same_process(&self) -> Result<()> {
-        let process = self.target.process();
-        ensure!(process.is_alive(), "pid {} has exited", process.pid());
+    /// Memory is read by pid, which by now could be another process's or run another program.
+    fn ensure_same_program(&self) -> Result<()> {
+        let (process, code) = (self.target.process(), &self.target.module.mapping);
+        let mappings = process.mappings().unwrap_or_default();
+        ensure!(
+            mappings.iter().any(|it| it.inode == code.inode && it.contains(self.layout.text.start)),
+            "pid {} has exited, or has started another program",
+            process.pid()
+        );
         Ok(())
     }
 }

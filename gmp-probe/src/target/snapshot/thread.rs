@@ -41,11 +41,6 @@ impl ThreadSnapshot {
     }
 }
 
-/// By the numbering of the architecture that gmp-probe was built for.
-pub fn syscall_name(syscall: Syscall) -> Option<&'static str> {
-    Sysno::new(syscall.0.into()).map(|sysno| sysno.name())
-}
-
 impl Reader<'_> {
     pub(super) fn threads(&self) -> Result<Vec<ThreadSnapshot>> {
         let process = self.target.process();

@@ -1,0 +1,34 @@
+//! `gmp-probe doctor`.
+
+use super::{
+    options::TextOrJson,
+    select::Selection,
+    tracing::{DEFAULT_THRESHOLD, ONE_PROCESS, Tracing, block_on, parse_threshold},
+};
+use crate::{
+    capture::Probes,
+    doctor::{self, Status},
+    output,
+};
+use anyhow::{Error, Result};
+use std::process::ExitCode;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The result's form
+    #[arg(short, long, value_enum, default_value_t, ignore_case = true)]
+    format: TextOrJson,
+
+    #[command(flatten)]
+    target: Selection,
+}
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    let threshold = parse_threshold(DEFAULT_THRESHOLD).map_err(Error::msg)?;
+    let options = Tracing { threshold, probes: Probes::All, budget: 1.0 }.options(ONE_PROCESS);
+    let process = args.target.is_given().then(|| args.target.resolve());
+    let checks = block_on(async { Ok(doctor::examine(options, process)) })?;
+    args.format.print(&checks, |out| output::doctor::write(out, &checks))?;
+    let has_failed = checks.iter().any(|check| check.status == Status::Failed);
+    Ok(if has_failed { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+}
