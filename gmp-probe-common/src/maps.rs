@@ -127,7 +127,20 @@ pub struct Sums {
     pub preemptions: Sum,
 }
 
-/// Kept per thread, and sent whole when the thread exits.
+/// What a stack walk found at one depth of a thread's stack.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct Site {
+    pub sp: u32,
+    pub value: u8,
+    pub uses: u8,
+    /// How many walks at this depth have disagreed with the one before.
+    pub disagreements: u16,
+}
+
+pub type Sites = [Site; 4];
+
+/// Kept per thread.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, CheckedBitPattern, NoUninit)]
 pub struct ThreadState {
@@ -149,6 +162,8 @@ pub struct ThreadState {
     /// It is inside a futex call that wakes a sleeper.
     pub waking_futex: bool,
     pub reserved: [u8; 7],
+    pub park_sites: Sites,
+    pub wake_sites: Sites,
     /// Never reset, so a lost reading loses no count.
     pub sums: Sums,
 }

@@ -20,7 +20,8 @@ pub struct Header {
     pub tid: Tid,
     pub slot: Slot,
     pub kind: RecordKind,
-    pub reserved: u8,
+    /// The process has called exec or may be ending, so the collector is woken at once.
+    pub urgent: bool,
 }
 
 #[repr(C)]

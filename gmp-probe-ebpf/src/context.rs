@@ -21,7 +21,7 @@ use gmp_probe_common::{
     layout::GoLayout,
     maps::{BACKLOG_BYTES, Sums, TargetConfig, TargetState, ThreadState},
     records::{Header, Identity, Lost, Occupants, Record},
-    time::Timestamp,
+    time::{Nanos, Timestamp},
 };
 
 /// What does not fit on the BPF stack. Passing values through it also makes the verifier forget
@@ -88,8 +88,13 @@ impl Context {
     }
 
     #[inline(always)]
+    pub fn is_summing(&self) -> bool {
+        self.config.sampling.sum_below != Nanos::ZERO
+    }
+
+    #[inline(always)]
     pub fn header(&self, kind: RecordKind) -> Header {
-        Header { at: self.now, tid: self.thread.tid, slot: self.thread.slot, kind, reserved: 0 }
+        Header { at: self.now, tid: self.thread.tid, slot: self.thread.slot, kind, urgent: false }
     }
 
     #[inline(always)]
@@ -149,8 +154,8 @@ pub fn send(state: &mut TargetState, header: *const Header, bytes: usize) {
         }
     }
     // The collector drains on a timer. Waking it costs microseconds, so only a backlog does.
-    let urgent = RECORDS.query(BPF_RB_AVAIL_DATA.into()) / 1024 == BACKLOG_BYTES / 1024
-        || own.kind == RecordKind::Exec;
+    let urgent =
+        RECORDS.query(BPF_RB_AVAIL_DATA.into()) / 1024 == BACKLOG_BYTES / 1024 || own.urgent;
     if !output(header, bytes, if urgent { BPF_RB_FORCE_WAKEUP } else { BPF_RB_NO_WAKEUP }) {
         count_loss(state, own.at);
     }

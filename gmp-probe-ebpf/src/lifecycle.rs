@@ -8,7 +8,11 @@ use crate::{
     meter::Hit,
     task::Task,
 };
-use gmp_probe_common::{kinds::RecordKind, maps::Sums, records::Record};
+use gmp_probe_common::{
+    kinds::RecordKind,
+    maps::Sums,
+    records::{Header, Record},
+};
 
 const SIGURG: u32 = 23;
 
@@ -19,7 +23,7 @@ pub fn exit(hit: &Hit, task: Task, kernel_tid: u32) {
     if let Some(context) = Context::with(hit, task, thread) {
         let header = context.header(RecordKind::Exit);
         let record = &mut context.scratch.sums;
-        record.header = header;
+        record.header = Header { urgent: kernel_tid == task.kernel_tgid(), ..header };
         memory::copy(&mut record.body, &context.thread.sums);
         send(context.state, &raw const record.header, size_of::<Record<Sums>>());
     }
@@ -33,10 +37,11 @@ pub fn exec(hit: &Hit, task: Task, old_kernel_tid: u32) {
     if old_kernel_tid != task.kernel_tid() {
         exit(hit, task, old_kernel_tid);
     }
-    let Some(mut context) = Context::of(hit, task) else { return };
+    let Some(context) = Context::of(hit, task) else { return };
     context.state.execs = context.state.execs.wrapping_add(1);
     context.state.poller = 0;
-    context.emit(RecordKind::Exec, ());
+    let header = Header { urgent: true, ..context.header(RecordKind::Exec) };
+    send(context.state, &raw const header, size_of::<Header>());
 }
 
 #[inline(always)]

@@ -17,6 +17,7 @@ mod neighbours;
 mod poller;
 mod runtime;
 mod sample;
+mod sites;
 mod stack;
 mod switch;
 mod task;

@@ -6,7 +6,7 @@ use crate::{
     maps,
     memory::user,
     meter::Hit,
-    neighbours, runtime, sample,
+    neighbours, runtime, sample, sites,
     stack::{self, Window},
     task::Task,
 };
@@ -26,7 +26,7 @@ const SLEEP_FRAMES: usize = 5;
 
 #[inline(always)]
 pub fn leave(hit: &Hit, task: Task, preempted_in_kernel: bool) {
-    let Some(mut context) = Context::of(hit, task) else { return };
+    let Some(mut context) = on_cpu(hit, task) else { return };
     let (now, thread) = (context.now, &mut *context.thread);
     let switches = task.voluntary_switches();
     let voluntary = match core::mem::replace(&mut thread.voluntary_switches, switches) {
@@ -65,7 +65,7 @@ fn report_absence(context: &mut Context) {
         look_around(context);
     }
     let (absence, p) = (&context.thread.absence, context.scratch.own.p);
-    let summing = context.config.sampling.sum_below != Nanos::ZERO;
+    let summing = context.is_summing();
     if !absence.preempted && (!summing || p != PId::NONE || absence.reason == SleepReason::Stopped)
     {
         let (syscall, reason, same_stack) =
@@ -138,7 +138,7 @@ fn sleep_reason(context: &mut Context, registers: Registers) -> SleepReason {
     let reason = if context.thread.identity.role == Role::Sysmon {
         SleepReason::Sysmon
     } else if syscall == FUTEX && registers.argument::<0>() == m.field(layout.m.park).0 {
-        park_reason(layout, context.scratch.window.clear(), registers.fp())
+        recall_park_reason(context, registers)
     } else if syscall == EPOLL_PWAIT && is_poller(context, registers.argument::<0>() as u32) {
         SleepReason::Netpoll
     } else if layout.code.usleep.contains(registers.pc()) {
@@ -157,6 +157,18 @@ fn is_poller(context: &mut Context, descriptor: u32) -> bool {
         context.state.poller = user(context.layout().epfd);
     }
     context.state.poller == descriptor
+}
+
+#[inline(always)]
+fn recall_park_reason(context: &mut Context, registers: Registers) -> SleepReason {
+    let (layout, summing) = (context.layout(), context.is_summing());
+    let sites = &mut context.thread.park_sites;
+    if summing && let Some(reason) = sites::recall(sites, registers.sp(), &SleepReason::ALL) {
+        return reason;
+    }
+    let reason = park_reason(layout, context.scratch.window.clear(), registers.fp());
+    sites::note(sites, registers.sp(), reason as u8);
+    reason
 }
 
 #[inline(always)]
@@ -224,14 +236,34 @@ fn first_caller(
 #[inline(always)]
 pub fn arrive(hit: &Hit, task: Task) {
     let Some(mut context) = Context::of(hit, task) else { return };
-    report_return(&mut context);
-    let thread = context.thread;
-    (thread.voluntary_switches, thread.off_cpu) = (task.voluntary_switches(), false);
-    let absence = &mut thread.absence;
-    (absence.runnable_at, absence.new_thread) = (Timestamp::NEVER, false);
+    context.thread.voluntary_switches = task.voluntary_switches();
+    end_absence(&mut context);
+}
+
+/// The context of the current thread. Now and then a switch-in passes without its tracepoint; the
+/// thread then counts as having run from its wake, which keeps the sleep and invents no wait.
+#[inline(always)]
+pub fn on_cpu(hit: &Hit, task: Task) -> Option<Context> {
+    let mut context = Context::of(hit, task)?;
+    if context.thread.off_cpu
+        && let Some(runnable_at) = context.thread.absence.runnable_at.known()
+    {
+        context.now = runnable_at;
+        end_absence(&mut context);
+        context.now = hit.now;
+    }
+    Some(context)
 }
 
 #[inline(never)]
+fn end_absence(context: &mut Context) {
+    report_return(context);
+    context.thread.off_cpu = false;
+    let absence = &mut context.thread.absence;
+    (absence.runnable_at, absence.new_thread) = (Timestamp::NEVER, false);
+}
+
+#[inline(always)]
 fn report_return(context: &mut Context) {
     let (now, thread) = (context.now, &mut *context.thread);
     let absence = &mut thread.absence;

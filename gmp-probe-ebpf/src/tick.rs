@@ -1,9 +1,8 @@
 //! The look at running code, which makes no scheduler event of its own.
 
 use crate::{
-    context::Context,
     meter::{self, Run},
-    neighbours, runtime, sample, stack,
+    neighbours, runtime, sample, stack, switch,
     task::Task,
 };
 use gmp_probe_common::{
@@ -18,7 +17,7 @@ pub fn on_timer(run: Run) {
         return;
     }
     let hit = run.hit_at(now);
-    let Some(mut context) = Context::of(&hit, task) else { return };
+    let Some(mut context) = switch::on_cpu(&hit, task) else { return };
     if !context.layout_holds() {
         return;
     }

@@ -4,8 +4,9 @@ use crate::{
     arch::{FUTEX, Registers},
     context::{Context, routine},
     meter::Hit,
-    runtime, sample,
+    runtime, sample, sites,
     stack::{self, Window},
+    switch,
     task::Task,
 };
 use gmp_probe_common::{
@@ -35,16 +36,16 @@ pub fn sleeper(hit: &Hit, task: Task) {
         woken.thread.absence.cause = outside_cause(&woken);
         return;
     };
-    let Some(mut waker) = Context::of(hit, current) else { return };
+    let Some(mut waker) = switch::on_cpu(hit, current) else { return };
     let (layout, absence) = (waker.layout(), &mut woken.thread.absence);
     absence.waker = waker.thread.tid;
+    let will_be_summed = hit.now - absence.left_at < waker.config.sampling.sum_below;
     absence.cause = if layout.code.futex.contains(registers.pc()) {
-        cause_on_stack(&mut waker, registers, WakeCause::Runtime)
+        recall_cause(&mut waker, registers, will_be_summed)
     } else {
         WakeCause::CallReturn
     };
     let passes_p = !matches!(absence.cause, WakeCause::Runtime | WakeCause::CallReturn);
-    let will_be_summed = hit.now - absence.left_at < waker.config.sampling.sum_below;
     let mut p = Address::NULL;
     if passes_p && (!will_be_summed || waker.thread.identity.role == Role::Sysmon) {
         let m = Address(registers.argument::<0>().wrapping_sub(layout.m.park.0.into()));
@@ -89,7 +90,7 @@ fn announce(waker: &mut Context, wake: &Wake, p: Address) {
     {
         runtime::read_own(waker);
         stack::send_own(waker);
-    } else if sampling.sum_below != Nanos::ZERO {
+    } else if waker.is_summing() {
         return;
     }
     waker.emit(RecordKind::Wake, *wake);
@@ -130,6 +131,19 @@ fn outside_cause(woken: &Context) -> WakeCause {
 
 /// The kernel starts a timeout a little before it switches the thread out.
 const TIMER_HEAD_START: Nanos = Nanos::from_micros(50);
+
+#[inline(always)]
+fn recall_cause(waker: &mut Context, registers: Registers, will_be_summed: bool) -> WakeCause {
+    if will_be_summed
+        && let Some(cause) =
+            sites::recall(&mut waker.thread.wake_sites, registers.sp(), &WakeCause::ALL)
+    {
+        return cause;
+    }
+    let cause = cause_on_stack(waker, registers, WakeCause::Runtime);
+    sites::note(&mut waker.thread.wake_sites, registers.sp(), cause as u8);
+    cause
+}
 
 #[inline(always)]
 fn cause_on_stack(waker: &mut Context, registers: Registers, otherwise: WakeCause) -> WakeCause {
@@ -198,7 +212,7 @@ pub fn new_thread(hit: &Hit, task: Task) {
     let absence = &mut created.thread.absence;
     (absence.runnable_at, absence.new_thread) = (hit.now, true);
     let current = Task::current();
-    let Some(mut creator) = Context::of(hit, current) else { return };
+    let Some(mut creator) = switch::on_cpu(hit, current) else { return };
     if creator.layout_holds() {
         // `pthread_create` breaks the chain of frames, but sysmon starts threads to hand off Ps.
         let by_sysmon = creator.thread.identity.role == Role::Sysmon;

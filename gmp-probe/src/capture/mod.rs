@@ -40,9 +40,13 @@ use tables::Tables;
 use tokio::io::{Interest, unix::AsyncFd};
 use watched::Watched;
 
-const DRAIN_PERIOD: Duration = Duration::from_millis(100);
-/// While a program is starting, each millisecond is one in which its sleeps have no reasons.
-const STARTING_PERIOD: Duration = Duration::from_millis(1);
+/// Each wake finds the collector's caches cold, and costs as much as thousands of events.
+const DRAIN_PERIOD: Duration = Duration::from_millis(250);
+/// While the governor settles, events are streamed, or throttling must be timed.
+const CLOSE_PERIOD: Duration = Duration::from_millis(100);
+/// While a program starts, its sleeps have no reasons; when it ends, somebody waits for the report.
+const URGENT_PERIOD: Duration = Duration::from_millis(1);
+const SETTLING: Nanos = Nanos::from_millis(500);
 const HOUSEKEEPING_PERIOD: Nanos = Nanos::from_secs(1);
 /// So that a flood cannot keep the governor, or Ctrl-C, from its turn.
 const MAX_RECORDS_PER_DRAIN: usize = 1 << 18;
@@ -90,6 +94,10 @@ pub struct Collector {
     watched: Vec<Option<Watched>>,
     tick: TickPlan,
     clock: ClockOffset,
+    streaming: bool,
+    /// The last drain left records in the ring.
+    behind: bool,
+    settling_until: Timestamp,
     next_housekeeping: Timestamp,
     /// Set while threads may hold sums that we have not read.
     next_sweep: Option<Timestamp>,
@@ -122,6 +130,9 @@ impl Collector {
             tick,
             clock,
             next_housekeeping: clock.now() + HOUSEKEEPING_PERIOD,
+            streaming: options.every_sleep,
+            behind: false,
+            settling_until: Timestamp::NEVER,
             next_sweep: None,
             refusals: Vec::new(),
         })
@@ -161,6 +172,7 @@ impl Collector {
             self.accounts = Accounts::open(self.now(), &self.tables)?;
             self.next_housekeeping = self.now() + HOUSEKEEPING_PERIOD;
         }
+        self.settling_until = self.now() + SETTLING;
         self.watched[index] = Some(watched);
         Ok(())
     }
@@ -182,8 +194,19 @@ impl Collector {
 
     /// Returns when it is time to [`Self::collect`]. It can be cancelled without loss.
     pub async fn wait(&self) {
-        let starting = self.watched.iter().flatten().any(Watched::is_starting);
-        let period = if starting { STARTING_PERIOD } else { DRAIN_PERIOD };
+        let (now, watched) = (self.now(), || self.watched.iter().flatten());
+        let period = if self.behind {
+            return tokio::task::yield_now().await;
+        } else if watched().any(|it| it.is_starting() || it.is_ending(now)) {
+            URGENT_PERIOD
+        } else if self.streaming
+            || now < self.settling_until
+            || watched().any(Watched::has_cpu_limit)
+        {
+            CLOSE_PERIOD
+        } else {
+            DRAIN_PERIOD
+        };
         if let Ok(Ok(mut backlog)) = tokio::time::timeout(period, self.ring.readable()).await {
             backlog.clear_ready();
         }
@@ -195,6 +218,7 @@ impl Collector {
         // Read before the drain, so that what the ring holds can overrule it.
         let swept = self.next_sweep.is_some_and(|due| due <= now).then(|| self.sweep());
         let caught_up = self.drain(sink);
+        self.behind = !caught_up;
         for thread in swept.iter().flatten().filter(|_| caught_up) {
             if let Some(Some(watched)) = self.watched.get_mut(usize::from(thread.slot.0)) {
                 watched.sweep(thread, now, governor::SUM_BELOW, sink);
@@ -286,6 +310,7 @@ impl Collector {
             return Ok(());
         }
         log::info!("capturing at level {level}");
+        self.settling_until = now + SETTLING;
         match level {
             Level::Full => {
                 let targets = self.watched.iter().flatten().filter_map(Watched::target);

@@ -32,6 +32,8 @@ use std::{mem, sync::Arc};
 /// A Go runtime starts within milliseconds of its exec, unless it is a library that loads later.
 const LONGEST_START: Nanos = Nanos::from_secs(5);
 
+const USUAL_TEARDOWN: Nanos = Nanos::from_millis(200);
+
 enum Code {
     /// It has just called exec.
     Unread,
@@ -54,6 +56,7 @@ pub struct Watched {
     preempt_signals: u64,
     last_record: Timestamp,
     last_exit: Timestamp,
+    leader_exit: Timestamp,
     last_exec: Timestamp,
     execs: u32,
     last_loss: Timestamp,
@@ -79,6 +82,7 @@ impl Watched {
             preempt_signals: 0,
             last_record: Timestamp::NEVER,
             last_exit: Timestamp::NEVER,
+            leader_exit: Timestamp::NEVER,
             last_exec: Timestamp::NEVER,
             execs: 0,
             last_loss: Timestamp::NEVER,
@@ -106,6 +110,14 @@ impl Watched {
 
     pub fn is_starting(&self) -> bool {
         matches!(self.code, Code::Unread | Code::Starting(_))
+    }
+
+    pub fn is_ending(&self, now: Timestamp) -> bool {
+        now - self.leader_exit < USUAL_TEARDOWN
+    }
+
+    pub fn has_cpu_limit(&self) -> bool {
+        self.quota.limit().is_some()
     }
 
     /// A process ends a little after its last thread's exit is reported.
@@ -224,6 +236,9 @@ impl Watched {
         match header.kind {
             RecordKind::Exit => {
                 self.last_exit = header.at;
+                if header.urgent {
+                    self.leader_exit = header.at;
+                }
                 let totals = decode::final_sums(body);
                 if let Some(sums) = totals.and_then(|it| self.decoder.new_sums(header.tid, &it)) {
                     self.send(header.at, sums, sink);
@@ -264,7 +279,7 @@ impl Watched {
 
     /// After each drain. Throttling is read often enough to say which waits it explains.
     pub fn end_round(&mut self, now: Timestamp, sink: &mut impl Sink) {
-        if self.quota.limit().is_some() && self.last_record > self.quota_read_at {
+        if self.has_cpu_limit() && self.last_record > self.quota_read_at {
             self.read_quota(now, sink);
         }
         self.send(now, What::Clock, sink);

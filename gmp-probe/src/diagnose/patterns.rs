@@ -2,8 +2,8 @@
 
 use super::finding::outline;
 use crate::{
-    event::{Event, What},
-    frame::Stack,
+    event::{Event, Wake, What},
+    frame::{Origin, Stack},
     model::{Distribution, Kind, Model, Suspect, Suspects, is_call},
     report::{Finding, Severity},
 };
@@ -21,7 +21,7 @@ const GROWTH_PROBLEM: u64 = 50;
 const FEWEST_WAKES: u64 = 100;
 const LOCKED_NOTE_PER_SECOND: f64 = 200.0;
 const LOCKED_PROBLEM_PER_SECOND: f64 = 2000.0;
-const CHURN_PER_SECOND: f64 = 300.0;
+const CHURN_PER_SECOND: f64 = 400.0;
 /// A process that runs for less than this per wake spends much of its time on the wakes.
 const LITTLE_WORK: Nanos = Nanos::from_millis(1);
 
@@ -35,6 +35,8 @@ pub struct Patterns {
     callers: Suspects,
     locked: Suspects,
     wakers: Suspects,
+    wakes_sampled: u64,
+    wakes_by_program: u64,
 }
 
 impl Patterns {
@@ -51,7 +53,14 @@ impl Patterns {
             What::Sleep(sleep) if sleep.reason == SleepReason::LockedGoroutine => {
                 vote(&mut self.locked, sleep.stack.as_ref())
             }
-            What::Wake(wake) => vote(&mut self.wakers, wake.stack.as_ref()),
+            What::Wake(Wake { stack: Some(stack), .. }) => {
+                self.wakes_sampled += 1;
+                // Timers and the poller ready goroutines too, and no line of the program can help it.
+                if stack.culprit().origin == Origin::Program {
+                    self.wakes_by_program += 1;
+                    vote(&mut self.wakers, Some(stack));
+                }
+            }
             What::Resume(absence) if absence.new_thread => {
                 if let Some((_, call)) =
                     self.last_call.as_ref().filter(|(at, _)| event.at - *at < RETAKE_WITHIN)
@@ -102,18 +111,18 @@ impl Patterns {
     /// Only ever a note: it wastes CPU, but nobody waits, and many healthy servers do it.
     fn wake_churn(&self, model: &Model) -> Option<Finding> {
         let of = |cause: WakeCause| &model.totals().wakes[cause as usize];
-        let mut wakes = of(WakeCause::Ready).clone();
+        let wakes = of(WakeCause::Ready);
         // Talking to a locked goroutine readies goroutines too.
         if of(WakeCause::LockedGoroutine).count.saturating_mul(3) > wakes.count {
             return None;
         }
-        wakes.merge(of(WakeCause::WorkSearch));
-        let rate = rate(&wakes, model)?;
+        let rate =
+            rate(wakes, model)? * self.wakes_by_program as f64 / self.wakes_sampled.max(1) as f64;
         let running: Nanos = model.threads().all().map(|thread| thread.accounts.running()).sum();
         let work = running / wakes.count;
         (rate >= CHURN_PER_SECOND && work < LITTLE_WORK).then(|| Finding {
             evidence: vec![format!("{rate:.0} wakes a second for ready goroutines, with {work} of CPU time in all for each.")],
-            ..outline(Kind::WakeChurn, Severity::Note, &wakes, &self.wakers, model)
+            ..outline(Kind::WakeChurn, Severity::Note, wakes, &self.wakers, model)
         })
     }
 }

@@ -149,7 +149,7 @@ impl Model {
             if self.only_a_poll_was_missing(wait) { Kind::NetpollStarved } else { Kind::PShortage };
         let stubborn: Vec<_> =
             self.procs.iter().flat_map(|it| unpreemptible_turns(it, wait.during)).collect();
-        self.tally(wait.during, wait.p, |extent, span| {
+        let charge = self.tally(wait.during, wait.p, |extent, span| {
             let kind = match span.state {
                 ProcState::Running if stubborn.contains(&span.turn) => Kind::UnpreemptibleCode,
                 ProcState::Running => busy,
@@ -165,7 +165,13 @@ impl Model {
                 ProcState::Handoff | ProcState::Stopped => return None,
             };
             Some((Cause::Found(kind), code(span)))
-        })
+        });
+        // Busy Ps meet ticks. Without one, "busy" is only what we took them for.
+        if charge.cause == Cause::Found(busy) && charge.suspects.chief().is_none() {
+            Charge::new(Cause::Unexplained)
+        } else {
+            charge
+        }
     }
 
     /// Whether the Ps went through their queues briskly while a descriptor waited to be polled. If

@@ -58,7 +58,9 @@ const VERDICT_DELAY: Nanos = Nanos::from_millis(150);
 const PUBLISHING_DELAY: Nanos = Nanos::from_millis(100);
 /// How much history is kept, unless an older wait is still open.
 const MEMORY: Nanos = Nanos::from_secs(2);
+/// Upkeep follows a `Clock` event, which says that all evidence so far is in.
 const UPKEEP_PERIOD: Nanos = Nanos::from_millis(40);
+const UPKEEP_WITHOUT_CLOCK: Nanos = Nanos::from_secs(1);
 const MAX_PROCS: usize = 4096;
 const MAX_WAITERS: usize = 4096;
 
@@ -70,7 +72,7 @@ pub struct Model {
     now: Timestamp,
     ending: Option<Ending>,
     lost_until: Timestamp,
-    next_upkeep: Timestamp,
+    last_upkeep: Timestamp,
     threads: Threads,
     procs: Vec<ProcTimeline>,
     gomaxprocs: u16,
@@ -95,7 +97,7 @@ impl Model {
             now: at,
             ending: None,
             lost_until: Timestamp::NEVER,
-            next_upkeep: at,
+            last_upkeep: at,
             threads: Threads::default(),
             procs: Vec::new(),
             gomaxprocs: 0,
@@ -214,7 +216,9 @@ impl Model {
             What::End(ending) => return self.end(*ending, at, around),
             What::Start(_) | What::Clock => {}
         }
-        if self.now >= self.next_upkeep {
+        let period =
+            if matches!(event.what, What::Clock) { UPKEEP_PERIOD } else { UPKEEP_WITHOUT_CLOCK };
+        if self.now - self.last_upkeep >= period {
             self.keep_up(observer);
         }
     }
@@ -273,7 +277,7 @@ impl Model {
 
     #[cold]
     fn keep_up(&mut self, observer: &mut impl Observer) {
-        self.next_upkeep = self.now + UPKEEP_PERIOD;
+        self.last_upkeep = self.now;
         self.review_stopped_threads();
         let open_since = self.waits.oldest_open(self.now - MEMORY);
         let open_since =

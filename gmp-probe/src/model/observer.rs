@@ -9,7 +9,7 @@ pub trait Observer {
     /// [`Thread::stack`] is still that of this one.
     fn thread_span(&mut self, thread: &Thread, during: Interval, state: ThreadState) {}
 
-    /// A P's spans come in order too, about a tenth of a second after they end. A long one comes in
+    /// A P's spans come in order too, a few tenths of a second after they end. A long one comes in
     /// pieces.
     fn proc_span(&mut self, p: PId, during: Interval, span: &ProcSpan) {}
 
@@ -18,7 +18,7 @@ pub trait Observer {
 
     fn pause(&mut self, pause: &Pause) {}
 
-    /// Comes about 0.15 s after the episode's end, when all the evidence is in.
+    /// Comes a few tenths of a second after the episode's end, when all the evidence is in.
     fn episode(&mut self, episode: &Episode) {}
 }
 
