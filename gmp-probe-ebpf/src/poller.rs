@@ -24,6 +24,8 @@ struct Watch {
     slot: u32,
 }
 
+// Exported, or LLVM splits it into fields that each keep the whole type, and Linux 6.1 rejects the BTF.
+#[unsafe(no_mangle)]
 static mut WATCH: Watch = Watch { list: 0, last_item: 0, slot: 0 };
 
 #[inline(always)]
