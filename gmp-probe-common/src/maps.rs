@@ -3,7 +3,7 @@
 use crate::{
     ids::{Address, Pid, Tid},
     kinds::{Hook, SleepReason, WakeCause},
-    layout::GoLayout,
+    layout::{GoLayout, Offset},
     records::{Identity, Resume, Turn},
     time::{Nanos, Timestamp},
 };
@@ -63,6 +63,23 @@ pub struct TargetConfig {
     pub g_bytes: u32,
     pub sched_bytes: u32,
     pub layout: GoLayout,
+}
+
+impl TargetConfig {
+    /// With the block sizes that cover every field that is read from a block.
+    pub fn reading(layout: GoLayout) -> Self {
+        let GoLayout { m, g, sched: s, .. } = layout;
+        let end = |field: &Offset| if field.is_present() { u32::from(field.0) + 8 } else { 0 };
+        let span = |fields: &[Offset]| fields.iter().map(end).fold(0, u32::max);
+        Self {
+            m_bytes: span(&[m.procid, m.mstartfn, m.curg, m.p, m.nextp, m.oldp, m.id])
+                .max(span(&[m.spinning, m.incgo, m.isextra, m.lockedg])),
+            g_bytes: span(&[g.atomicstatus, g.preempt, g.tracking_seq]),
+            sched_bytes: span(&[s.lastpoll, s.nmspinning, s.runq_len, s.gcwaiting, s.sysmonwait]),
+            layout,
+            ..Self::default()
+        }
+    }
 }
 
 /// Written by the BPF programs. Only `lost` and `preempt_signals` need atomic updates: a race on

@@ -15,6 +15,7 @@ mod memory;
 mod meter;
 mod neighbours;
 mod poller;
+mod reason;
 mod runtime;
 mod sample;
 mod sites;

@@ -4,6 +4,7 @@ mod bystander;
 mod footprint;
 mod overhead;
 mod paired;
+mod prices;
 mod rates;
 mod tracer;
 mod workload;
@@ -50,6 +51,8 @@ enum Part {
     Ps,
     /// Start-up, exit and peak memory, with a 250 MB binary and with 10,000 threads
     Footprint,
+    /// The kernel's part in each hit, from which gmp-probe works out its cost
+    Prices,
     /// Memory over a long run with thread churn
     Soak,
 }
@@ -68,6 +71,7 @@ pub fn run(options: &Options) -> Result<()> {
         Part::Lost => rates::lost_events(&bench),
         Part::Ps => rates::cost_by_ps(&bench),
         Part::Footprint => footprint::run(&bench),
+        Part::Prices => prices::run(&bench),
         Part::Soak => footprint::soak(&bench),
     })
 }

@@ -4,6 +4,7 @@ mod accounts;
 pub mod btf;
 mod decode;
 mod detail;
+mod gauges;
 mod governor;
 pub mod kernel;
 mod programs;

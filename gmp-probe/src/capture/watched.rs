@@ -1,8 +1,9 @@
-//! One watched process: its program, and all that is read of it from outside BPF.
+//! One watched process, from attach through any exec to its end.
 
 use super::{
     Sink,
     decode::{self, Decoder},
+    gauges::Gauges,
     governor,
     kernel::{self, TickPlan},
     programs::Programs,
@@ -11,17 +12,16 @@ use super::{
     tables::{Admission, Tables},
 };
 use crate::{
-    event::{Architecture, Ending, Event, Host, LatencyBucket, Level, Meter, Program, Quota, What},
+    event::{Architecture, Ending, Event, Host, Level, Meter, Program, What},
     target::{
         Starting, Target, TargetError,
-        process::{ClockOffset, CpuQuota, Process},
+        process::{ClockOffset, Process},
     },
 };
 use anyhow::Result;
 use gmp_probe_common::{
     ids::Pid,
     kinds::RecordKind,
-    layout::Offset,
     maps::{Slot, TargetConfig, ThreadState},
     records::Header,
     time::{Nanos, Timestamp},
@@ -50,9 +50,7 @@ pub struct Watched {
     code: Code,
     config: TargetConfig,
     decoder: Decoder,
-    quota: CpuQuota,
-    latencies: Vec<LatencyBucket>,
-    cpu_time: Nanos,
+    gauges: Gauges,
     preempt_signals: u64,
     last_record: Timestamp,
     last_exit: Timestamp,
@@ -61,6 +59,8 @@ pub struct Watched {
     execs: u32,
     last_loss: Timestamp,
     quota_read_at: Timestamp,
+    /// Since the last round. A limit that we do not know of yet may be the reason.
+    waited_for_cpu: bool,
 }
 
 impl Watched {
@@ -76,9 +76,7 @@ impl Watched {
             code: Code::Other,
             config: TargetConfig { sampling: governor::sampling(level), ..TargetConfig::default() },
             decoder: Decoder::default(),
-            quota: CpuQuota::open(&process),
-            latencies: Vec::new(),
-            cpu_time: process.cpu_time()?,
+            gauges: Gauges::open(&process, target.as_ref())?,
             preempt_signals: 0,
             last_record: Timestamp::NEVER,
             last_exit: Timestamp::NEVER,
@@ -87,10 +85,10 @@ impl Watched {
             execs: 0,
             last_loss: Timestamp::NEVER,
             quota_read_at: Timestamp::NEVER,
+            waited_for_cpu: false,
             process,
         };
         if let Some(target) = target {
-            watched.latencies = latencies(&target);
             watched.adopt(target)?;
         }
         Ok(watched)
@@ -117,7 +115,7 @@ impl Watched {
     }
 
     pub fn has_cpu_limit(&self) -> bool {
-        self.quota.limit().is_some()
+        self.gauges.has_cpu_limit()
     }
 
     /// A process ends a little after its last thread's exit is reported.
@@ -159,26 +157,14 @@ impl Watched {
     }
 
     fn adopt(&mut self, target: Target) -> Result<()> {
-        let layout = *target.layout();
-        let (m, g, sched) = (layout.m, layout.g, layout.sched);
+        let (sampling, ClockOffset(clock_offset)) =
+            (self.config.sampling, self.process.monotonic_offset()?);
+        let generation = self.execs.wrapping_add(1);
         self.config = TargetConfig {
-            sampling: self.config.sampling,
-            clock_offset: self.process.monotonic_offset()?.0,
-            generation: self.execs.wrapping_add(1),
-            m_bytes: span([
-                m.procid, m.mstartfn, m.curg, m.p, m.nextp, m.oldp, m.id, m.spinning, m.incgo,
-                m.isextra, m.lockedg,
-            ]),
-            g_bytes: span([g.atomicstatus, g.preempt, g.tracking_seq]),
-            sched_bytes: span([
-                sched.lastpoll,
-                sched.npidle,
-                sched.nmspinning,
-                sched.runq_len,
-                sched.gcwaiting,
-                sched.sysmonwait,
-            ]),
-            layout,
+            sampling,
+            clock_offset,
+            generation,
+            ..TargetConfig::reading(*target.layout())
         };
         self.decoder.stacks = Some(Stacks::new(target.symboliser()));
         self.code = Code::Go(Box::new(target));
@@ -245,6 +231,7 @@ impl Watched {
                 }
             }
             RecordKind::Exec => self.note_exec(self.execs.wrapping_add(1), header.at),
+            RecordKind::Occupants => self.waited_for_cpu = true,
             RecordKind::Lost => self.last_loss = header.at,
             _ => {}
         }
@@ -256,7 +243,7 @@ impl Watched {
     fn note_exec(&mut self, execs: u32, at: Timestamp) {
         (self.execs, self.last_exec, self.code) = (execs, at, Code::Unread);
         self.decoder.stacks = None;
-        self.latencies.clear();
+        self.gauges.note_exec();
     }
 
     /// Passes on what a thread's state holds and no record has told: its sums, and an absence that
@@ -279,6 +266,9 @@ impl Watched {
 
     /// After each drain. Throttling is read often enough to say which waits it explains.
     pub fn end_round(&mut self, now: Timestamp, sink: &mut impl Sink) {
+        if mem::take(&mut self.waited_for_cpu) && !self.has_cpu_limit() {
+            self.gauges.refresh_limit(&self.process);
+        }
         if self.has_cpu_limit() && self.last_record > self.quota_read_at {
             self.read_quota(now, sink);
         }
@@ -286,16 +276,14 @@ impl Watched {
     }
 
     fn read_quota(&mut self, now: Timestamp, sink: &mut impl Sink) {
-        let (limit, visible) = (self.quota.limit().cloned(), self.quota.is_visible());
-        let quota = Quota { limit, visible, throttling: self.quota.read() };
+        let quota = self.gauges.quota();
         self.quota_read_at = now;
-        self.send(now, What::Quota(Box::new(quota)), sink);
+        self.send(now, quota, sink);
     }
 
     /// Since the last call.
     pub fn new_cpu_time(&mut self) -> Nanos {
-        let total = self.process.cpu_time().unwrap_or(self.cpu_time);
-        total - mem::replace(&mut self.cpu_time, total)
+        self.gauges.new_cpu_time(&self.process)
     }
 
     pub fn keep_house(
@@ -315,27 +303,17 @@ impl Watched {
                 self.note_exec(state.execs, now);
                 self.send(now, What::Exec, sink);
             }
-            if self.quota.refresh(&self.process) {
+            if self.gauges.refresh_limit(&self.process) {
                 self.read_quota(now, sink);
             }
-            self.read_latencies(now, sink);
+            if let Code::Go(target) = &self.code
+                && let Some(latencies) = self.gauges.new_latencies(target)
+            {
+                self.send(now, latencies, sink);
+            }
         }
         self.send(now, What::Meter(meter), sink);
         Ok(())
-    }
-
-    fn read_latencies(&mut self, now: Timestamp, sink: &mut impl Sink) {
-        let Some(totals) = self.target().map(latencies).filter(|it| !it.is_empty()) else { return };
-        let gain = |total: &LatencyBucket| {
-            let before = self.latencies.iter().find(|before| before.lower == total.lower);
-            LatencyBucket {
-                count: total.count.saturating_sub(before.map_or(0, |it| it.count)),
-                ..*total
-            }
-        };
-        let gains = totals.iter().map(gain).filter(|bucket| bucket.count > 0).collect();
-        self.latencies = totals;
-        self.send(now, What::Latencies(gains), sink);
     }
 
     /// Turns the records off.
@@ -363,19 +341,4 @@ impl Watched {
         self.send(at, What::End(ending), sink);
         Ok(())
     }
-}
-
-/// How many bytes of a struct hold all these fields, none of which is longer than a word.
-fn span<const N: usize>(fields: [Offset; N]) -> u32 {
-    fields
-        .iter()
-        .filter(|field| field.is_present())
-        .map(|field| u32::from(field.0) + 8)
-        .max()
-        .unwrap_or(8)
-}
-
-fn latencies(target: &Target) -> Vec<LatencyBucket> {
-    let buckets = target.time_to_run().unwrap_or_default().into_iter();
-    buckets.map(|it| LatencyBucket { lower: it.lower, upper: it.upper, count: it.count }).collect()
 }

@@ -72,7 +72,7 @@ pub fn remarks(model: &Model, delay: Delay) -> Vec<String> {
     remark(
         totals.standstill >= model.threshold(),
         format!(
-            "The whole process stood still for {}: it was stopped or frozen, or its machine was not run.",
+            "Time stood still for {}: the process was stopped or frozen, or a hypervisor had its CPU.",
             totals.standstill
         ),
     );

@@ -76,8 +76,8 @@ fn culprit(suspect: &Suspect) -> Culprit {
 /// What the culprit called, and what that was in.
 fn calls(stack: &Stack) -> Vec<String> {
     let culprit = stack.culprit();
-    if let Some(work) = culprit.collector_work() {
-        return vec![work.into()];
+    if culprit.collector_work().is_some() {
+        return Vec::new();
     }
     let inner: Vec<_> = stack.frames().iter().take_while(|frame| *frame != culprit).collect();
     let mut calls = match stack.c_function() {

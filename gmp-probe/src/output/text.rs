@@ -29,7 +29,10 @@ pub fn write(report: &Report, out: &mut impl Write) -> io::Result<()> {
             None => format!("no work waited as long as {threshold}"),
             Some(_) => "what waited is noted below".into(),
         };
-        writeln!(out, "\n{GOOD}No scheduler problem{GOOD:#}: {because}.")?;
+        writeln!(
+            out,
+            "\n{GOOD}OK{GOOD:#}       {HEADING}no scheduler problem{HEADING:#}: {because}"
+        )?;
     }
     for (index, finding) in report.findings.iter().enumerate() {
         let in_full = index < TOLD_IN_FULL && (finding.severity == Severity::Problem || index == 0);
@@ -183,7 +186,10 @@ impl Display for Culprit {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Code { frame, calls } => {
-                write!(f, "{frame}")?;
+                match frame.collector_work() {
+                    Some(work) => write!(f, "{work} ({})", frame.function)?,
+                    None => write!(f, "{frame}")?,
+                }
                 calls.iter().try_for_each(|call| write!(f, " -> {call}"))
             }
             Self::Process { process, pid: Some(pid) } => write!(f, "process {process} (pid {pid})"),

@@ -26,17 +26,19 @@ enum Side {
 }
 
 pub fn run(bench: &Bench) -> Result<()> {
-    debian::provide("perf", &["linux-perf"])?;
     let (idle_target, seconds) = (Program::start("park_churn")?, bench.options.window);
     let sides = [Side::Untraced, Side::Untraced, Side::EmptyPrograms, Side::GmpProbe];
     let times = interleave(bench.options.rounds, &sides, |side| match side {
-        Side::Untraced => round_trip_ns(seconds),
+        Side::Untraced => perf_bench_ns(Loop::Pipe, seconds),
         Side::EmptyPrograms => {
-            let _links = HOOKS.map(attach_empty_program).into_iter().collect::<Result<Vec<_>>>()?;
-            round_trip_ns(seconds)
+            let _links = attach_empty_programs(&HOOKS)?;
+            perf_bench_ns(Loop::Pipe, seconds)
         }
         Side::GmpProbe => {
-            let settled = || round_trip_ns(SETTLE_SECONDS).and_then(|_| round_trip_ns(seconds));
+            let settled = || {
+                perf_bench_ns(Loop::Pipe, SETTLE_SECONDS)
+                    .and_then(|_| perf_bench_ns(Loop::Pipe, seconds))
+            };
             Ok(bench.watch(idle_target.pid(), &[], settled)?.0)
         }
     })?;
@@ -56,19 +58,33 @@ pub fn run(bench: &Bench) -> Result<()> {
     ])
 }
 
-/// Two wakes and two switches. On one CPU, since waking another is slow and erratic; and the median
-/// of short runs, since an interruption spoils a whole run.
-fn round_trip_ns(seconds: u64) -> Result<f64> {
-    const TRIPS: u32 = 30_000;
-    let (sh, trips, cpu) =
-        (Shell::new()?, TRIPS.to_string(), rustix::thread::sched_getcpu().to_string());
+#[derive(Clone, Copy)]
+pub enum Loop {
+    /// Two wakes and two switches a pass.
+    Pipe,
+    Syscall,
+}
+
+/// The time of one pass. On one CPU, since waking another is slow and erratic; and the median of
+/// short runs, since an interruption spoils a whole run.
+pub fn perf_bench_ns(work: Loop, seconds: u64) -> Result<f64> {
+    debian::provide("perf", &["linux-perf"])?;
+    let (sh, cpu) = (Shell::new()?, rustix::thread::sched_getcpu().to_string());
+    let arguments = match work {
+        Loop::Pipe => ["sched", "pipe", "-l", "30000"],
+        Loop::Syscall => ["syscall", "basic", "-l", "1000000"],
+    };
     let (end, mut times) = (Instant::now() + Duration::from_secs(seconds), Vec::new());
     while Instant::now() < end {
-        let output = cmd!(sh, "taskset -c {cpu} perf bench sched pipe -l {trips}").read()?;
+        let output = cmd!(sh, "taskset -c {cpu} perf bench {arguments...}").read()?;
         let microseconds = output.lines().find_map(|line| line.trim().strip_suffix(" usecs/op"));
         times.push(microseconds.context("perf bench printed no time")?.parse::<f64>()? * 1e3);
     }
     crate::harness::median(times).context("the window was empty")
+}
+
+pub fn attach_empty_programs(hooks: &[&CStr]) -> Result<Vec<OwnedFd>> {
+    hooks.iter().copied().map(attach_empty_program).collect()
 }
 
 fn attach_empty_program(hook: &CStr) -> Result<OwnedFd> {
