@@ -36,7 +36,7 @@ fn hook_price(bench: &Bench, hooks: &[&std::ffi::CStr], work: Loop, hits: f64) -
 }
 
 /// It includes the program's own run, which is a small part.
-fn trap_price(bench: &Bench, minor: u16) -> Result<Estimate> {
+fn trap_price(bench: &Bench, minor: u8) -> Result<Estimate> {
     let binary = Fixture::program("workloads", "trap_loop").build(Version::minor(minor))?;
     let mut program = Program::spawn(&mut Command::new(binary))?.ready()?;
     let times = interleave(bench.options.rounds, &["light", "all"], |probes| {
