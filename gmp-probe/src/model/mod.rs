@@ -171,7 +171,10 @@ impl Model {
     fn pending_waits(&self) -> impl Iterator<Item = Wait> {
         let stopping = self.world.open_pause().and_then(|pause| self.wait_for_stop(pause));
         let stopping = stopping.map(|wait| Wait { ongoing: true, ..wait });
-        self.drafts.longest().chain(self.waits.ongoing()).chain(stopping)
+        self.drafts
+            .longest()
+            .chain(self.waits.ongoing().filter(|wait| !is_background(wait, &self.waiters)))
+            .chain(stopping)
     }
 
     #[inline]
@@ -264,7 +267,7 @@ impl Model {
 
     fn collect_waits(&mut self) {
         let bridge = self.longest_bridge();
-        for wait in self.waits.take_ended() {
+        for wait in self.waits.take_ended().filter(|wait| !is_background(wait, &self.waiters)) {
             let before = Interval::new(wait.during.from - bridge, wait.during.from);
             self.drafts.add(wait, self.world.backlog_from(before));
         }
@@ -324,4 +327,10 @@ impl Model {
         }
         self.threads.live_mut().for_each(|thread| thread.close(end, around));
     }
+}
+
+/// The sweeper and the scavenger step aside for any other work, so their waits harm nobody.
+fn is_background(wait: &Wait, waiters: &FxHashMap<Address, Stack>) -> bool {
+    let stack = waiters.get(&wait.goroutine).filter(|_| wait.p.is_none());
+    stack.is_some_and(|stack| stack.find(&["runtime.bgsweep", "runtime.bgscavenge"]).is_some())
 }

@@ -19,6 +19,8 @@ use std::collections::VecDeque;
 const SHORT_CALL: Nanos = Nanos::from_micros(250);
 /// A running holder meets a tick in every period. After this many without, it was not running.
 const MISSED_TICKS: u64 = 3;
+/// Between faults this close together, a thread mostly waits for the kernel to map the pages.
+const FAULT_TRAIN: Nanos = Nanos::from_millis(2);
 const MAX_SPANS: usize = 1 << 14;
 
 vocabulary! {
@@ -98,6 +100,8 @@ pub struct ProcTimeline {
     /// A tick says nothing of the time before this.
     settled_at: Timestamp,
     last_tick: (Timestamp, u32),
+    /// Who last came back from a page fault with this P, and when.
+    last_fault: Option<(Tid, Timestamp)>,
     published_until: Timestamp,
     tick_period: Nanos,
 }
@@ -119,6 +123,7 @@ impl ProcTimeline {
             confirmed_at: at,
             settled_at: at,
             last_tick: (at, 0),
+            last_fault: None,
             published_until: at,
             tick_period,
         };
@@ -268,6 +273,11 @@ impl ProcTimeline {
         at: Timestamp,
     ) {
         let span = self.span(at.max(self.current().from), ProcState::held_in(reason), Some(holder));
+        let last_fault =
+            self.last_fault.take().filter(|(tid, end)| *tid == holder && at - *end < FAULT_TRAIN);
+        if let Some((_, from)) = last_fault.filter(|_| span.state == ProcState::PageFault) {
+            self.push(ProcSpan { from, stack: stack.clone(), ..span.clone() }, at);
+        }
         self.push(ProcSpan { stack, asleep: true, ..span }, at);
     }
 
@@ -290,6 +300,9 @@ impl ProcTimeline {
         let held = self.spans.iter().rev().take(2).take_while(|span| span.holder == holder);
         let known = held.clone().find(|span| span.state != ProcState::Unknown).or(held.last());
         let Some(before) = known.cloned() else { return };
+        if before.state == ProcState::PageFault {
+            self.last_fault = Some((absence.tid, at));
+        }
         let goes_on = absence.preempted && !before.asleep && before.state != ProcState::Unknown;
         self.confirmed_at = at;
         match waited {

@@ -1,6 +1,8 @@
 //! Verdicts that no real program can be made to provoke on demand.
 
-use crate::script::{COLLECTOR, SYSMON, Script, TICK, running, time, with_runnext, woken, worker};
+use crate::script::{
+    COLLECTOR, SYSMON, Script, TICK, running, stack, time, with_runnext, woken, worker,
+};
 use gmp_probe::{
     event::{Absence, Neighbour, Quota, Sighting, What},
     model::{Kind, Milestone},
@@ -106,6 +108,28 @@ fn several_ps_held_at_once_are_one_stall() {
     let report = script.report(END);
     assert_eq!(verdicts(&report), [(Kind::PHeldInCgo, Severity::Problem, 1)]);
     assert_eq!(report.findings[0].delay.total.as_millis_f64().round(), 60.0);
+}
+
+#[test]
+fn many_short_page_faults_in_one_copy_are_one_hold() {
+    let mut script = Script::new(1);
+    for at in (MS..61 * MS).step_by(500) {
+        script.hold(at, SleepReason::PageFault, "main.copy", with_runnext(running(0), 0));
+        script.at(at + 100, What::Resume(woken(worker(0), SleepReason::PageFault, at, at + 100)));
+    }
+    script.tick(61 * MS, "main.copy", &[running(0)]);
+    assert_eq!(verdicts(&script.report(END)), [(Kind::PHeldInPageFault, Severity::Problem, 1)]);
+}
+
+#[test]
+fn the_sweeper_is_no_victim() {
+    for (function, findings) in [("runtime.bgsweep", 0), ("main.handle", 1)] {
+        let (mut script, goroutine) = (Script::new(1), Address(0xe000));
+        script.at(0, What::Waiter { goroutine, stack: stack(function).unwrap() });
+        script.sched.global_head = Turn::new(goroutine, 0);
+        ticks(TICK, 80 * MS).for_each(|at| script.tick(at, "main.loop", &[running(0)]));
+        assert_eq!(script.report(80 * MS).findings.len(), findings, "{function}");
+    }
 }
 
 #[test]
