@@ -1,10 +1,13 @@
 //! The command line: one file per command.
 
+mod destination;
 mod doctor;
 mod dump;
 pub mod launch;
 pub mod list;
 pub mod options;
+mod report;
+mod results;
 pub mod select;
 pub mod tracing;
 mod watch;
@@ -35,11 +38,17 @@ const EXAMPLES: &str = "\
 Examples:
   sudo gmp-probe --pid 1234               watch for ten seconds, then report
   sudo gmp-probe -- ./server --port 8080  start a program and watch it until it exits
+  sudo gmp-probe --pid 1234 --until 50ms --record stall.gmp
+                                          wait for a rare stall, and keep the seconds around it
+  gmp-probe report stall.gmp -o stall.html
+                                          draw a recording as a timeline
 
 Exit status: 0 done, 1 could not do it, 2 wrong usage, 3 a problem under --check.";
 
 #[derive(Subcommand)]
 enum Command {
+    /// Report on a recording, as text, JSON, HTML, Perfetto or pprof; needs no root
+    Report(report::Args),
     /// Show the Ps, threads and goroutines right now, and whether the process is stuck
     Dump(dump::Args),
     /// List the Go processes on this host
@@ -62,6 +71,7 @@ pub fn main() -> ExitCode {
 fn run(cli: Cli) -> anyhow::Result<ExitCode> {
     start_logging(cli.verbose);
     match cli.command {
+        Some(Command::Report(args)) => report::run(args),
         Some(Command::Dump(args)) => dump::run(args),
         Some(Command::List(args)) => list::run(args),
         Some(Command::Doctor(args)) => doctor::run(args),

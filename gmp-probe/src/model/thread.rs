@@ -12,7 +12,7 @@ use gmp_probe_common::{
     time::{Nanos, Timestamp},
 };
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum ThreadState {
     /// While short absences are summed in the kernel, they are part of this.
     Running,
@@ -22,7 +22,7 @@ pub enum ThreadState {
     Unknown,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct SleepKind {
     pub reason: SleepReason,
     /// Only where the reason leaves it open.

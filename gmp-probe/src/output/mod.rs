@@ -2,8 +2,12 @@
 
 pub mod doctor;
 pub mod dump;
+pub mod html;
 pub mod list;
+pub mod perfetto;
+pub mod pprof;
 pub mod stream;
 pub mod style;
 pub mod text;
 mod text_tables;
+pub mod timeline;

@@ -23,12 +23,7 @@ const NOTABLE_SHARE: f64 = 0.1;
 
 pub fn write(report: &Report, out: &mut impl Write) -> io::Result<()> {
     heading(report, out)?;
-    if !report.has_problem() {
-        let threshold = report.capture.threshold;
-        let because = match report.delay.explained_share {
-            None => format!("no work waited as long as {threshold}"),
-            Some(_) => "what waited is noted below".into(),
-        };
+    if let Some(because) = why_healthy(report) {
         writeln!(
             out,
             "\n{GOOD}OK{GOOD:#}       {HEADING}no scheduler problem{HEADING:#}: {because}"
@@ -48,7 +43,15 @@ pub fn write(report: &Report, out: &mut impl Write) -> io::Result<()> {
     footer(report, out)
 }
 
-fn heading(report: &Report, out: &mut impl Write) -> io::Result<()> {
+/// None if there is a problem.
+pub(super) fn why_healthy(report: &Report) -> Option<String> {
+    (!report.has_problem()).then(|| match report.delay.explained_share {
+        None => format!("no work waited as long as {}", report.capture.threshold),
+        Some(_) => "what waited is noted below".into(),
+    })
+}
+
+pub(super) fn heading(report: &Report, out: &mut impl Write) -> io::Result<()> {
     let (target, capture) = (&report.target, &report.capture);
     let limit = target.cpu_limit.as_ref().map_or("no CPU limit".into(), |it| format!("limit {it}"));
     let container = target.container.as_ref().map(|it| format!("  in {it}")).unwrap_or_default();
@@ -114,7 +117,7 @@ pub fn write_finding(
     labelled(out, "  Try      ", &finding.advice)
 }
 
-fn harm(finding: &Finding, worst: &Worst, capture: &Capture) -> String {
+pub(super) fn harm(finding: &Finding, worst: &Worst, capture: &Capture) -> String {
     let at = clock(capture, worst.at).strftime("%T%.3f");
     let ongoing = if worst.ongoing { ", and still waiting" } else { "" };
     match finding.episodes {

@@ -8,12 +8,14 @@ mod reader;
 mod schema;
 mod symbols;
 mod trigger;
+mod window;
 mod wire;
 mod writer;
 
 use baseline::Baseline;
 pub use file::NewFile;
 pub use flight::FlightRecorder;
-pub use reader::{ReadError, Reader, Replayed, Window, is_recording};
+pub use reader::{ReadError, Reader, Replayed, is_recording};
 pub use trigger::Trigger;
+pub use window::Window;
 pub use writer::{Recorder, write};

@@ -25,7 +25,7 @@ const CHUNK_BYTES: usize = 256 << 10;
 /// How far the disk may fall behind: 32 MB, or two minutes.
 const MAX_QUEUED_CHUNKS: usize = 128;
 
-/// Makes the content of chunks. The first has the criteria; each later one says whether it starts
+/// Makes the content of chunks. The first opens with the criteria; each then says whether it starts
 /// with empty symbol tables, and holds events.
 struct Chunker {
     encoder: Encoder,
@@ -34,12 +34,11 @@ struct Chunker {
 }
 
 impl Chunker {
-    /// Also returns the first chunk.
-    fn new(criteria: Criteria) -> (Self, Vec<u8>) {
-        let mut chunker = Self { encoder: Encoder::default(), opened_at: None };
-        chunker.encoder.put(&criteria);
-        let first = chunker.close();
-        (chunker, first)
+    fn new(criteria: Criteria) -> Self {
+        let mut encoder = Encoder::default();
+        encoder.put(&criteria);
+        encoder.put(&true);
+        Self { encoder, opened_at: None }
     }
 
     #[inline]
@@ -71,9 +70,7 @@ pub fn write(
     criteria: Criteria,
     events: impl IntoIterator<Item = Event>,
 ) -> io::Result<()> {
-    let (mut chunker, first) = Chunker::new(criteria);
-    let mut out = ChunkWriter::new(out)?;
-    out.write(&first)?;
+    let (mut chunker, mut out) = (Chunker::new(criteria), ChunkWriter::new(out)?);
     events.into_iter().filter_map(|event| chunker.push(&event)).try_for_each(|it| out.write(&it))
 }
 
@@ -89,17 +86,13 @@ pub struct Recorder {
 
 impl Recorder {
     pub fn start(file: NewFile, criteria: Criteria) -> Result<Self> {
-        let (chunker, first) = Chunker::new(criteria);
         let (queue, chunks) = sync_channel::<Vec<u8>>(MAX_QUEUED_CHUNKS);
         let path = file.path().to_owned();
         let writer = thread::Builder::new().name("recorder".into()).spawn(move || {
-            let mut chunks = chunks.into_iter().peekable();
-            // A capture that never starts leaves no file.
-            let first = chunks.peek().map(|_| first);
             let mut out = ChunkWriter::new(file.file())?;
-            first.into_iter().chain(chunks).try_for_each(|content| out.write(&content))
+            chunks.iter().try_for_each(|content| out.write(&content))
         })?;
-        Ok(Self { path, chunker, queue: Some(queue), writer: Some(writer) })
+        Ok(Self { path, chunker: Chunker::new(criteria), queue: Some(queue), writer: Some(writer) })
     }
 
     #[inline]

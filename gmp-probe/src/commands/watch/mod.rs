@@ -1,25 +1,30 @@
 //! The main job: watch one process for a while, and report.
 
+mod outlet;
+
 use super::{
     launch::HeldProgram,
-    options::{TextOrJson, exit_status, parse_duration, stdout},
+    options::parse_duration,
+    results::{Output, Results},
     select::Selection,
-    tracing::{ONE_PROCESS, StopSignals, Tracing, block_on},
+    tracing::{ONE_PROCESS, StopSignals, Tracing, block_on, parse_threshold},
 };
 use crate::{
     capture::{Collector, Options},
-    diagnose::{Analysis, Criteria},
-    event::{Ending, Event},
+    diagnose::Criteria,
+    event::Ending,
     model::Model,
-    output::{stream::EventStream, text},
+    recording::{NewFile, Recorder},
     target::{Target, TargetError, process::Process},
 };
-use anyhow::{Context, Result, anyhow};
-use gmp_probe_common::ids::Pid;
+use anyhow::{Context, Result, anyhow, ensure};
+use gmp_probe_common::{ids::Pid, time::Nanos};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
+use outlet::Outlet;
 use std::{
     ffi::OsString,
-    io::{self, Write},
+    io,
+    path::PathBuf,
     process::{Child, ExitCode, Stdio},
     sync::Arc,
     time::Duration,
@@ -27,6 +32,8 @@ use std::{
 use tokio::time::Instant;
 
 const DEFAULT_DURATION: Duration = Duration::from_secs(10);
+/// How long the capture goes on after the stall that `--until` waited for.
+const AFTERMATH: Duration = Duration::from_secs(2);
 /// For `env`, `taskset` or a script to get to the Go program.
 const LONGEST_WRAPPER: Duration = Duration::from_secs(5);
 
@@ -43,69 +50,45 @@ pub struct Args {
     #[command(flatten)]
     tracing: Tracing,
 
-    /// How long to watch: 500ms, 30s, 2m [default: 10s]
+    /// How long to watch: 500ms, 30s, 2m [default: 10s; no limit with --until or a program]
     #[arg(short, long, value_name = "TIME", value_parser = parse_duration)]
     duration: Option<Duration>,
 
-    /// The report's form
-    #[arg(
-        short,
-        long,
-        value_enum,
-        default_value = "text",
-        ignore_case = true,
-        help_heading = "Output"
-    )]
-    format: TextOrJson,
+    /// Wait for a stall this long, then report the seconds around it
+    #[arg(short, long, value_name = "TIME", value_parser = parse_threshold)]
+    until: Option<Nanos>,
 
-    /// Stream every sleep and wake before the report; JSON Lines with --format json
-    #[arg(long, help_heading = "Output")]
-    events: bool,
+    /// Also keep a recording in this new file, for `gmp-probe report`
+    #[arg(short, long, value_name = "FILE")]
+    record: Option<PathBuf>,
 
-    /// Exit with status 3 if there is a problem
-    #[arg(long, help_heading = "Output")]
-    check: bool,
-}
-
-/// Where the events go.
-struct Outlet<W> {
-    analysis: Analysis,
-    stream: Option<EventStream>,
-    out: W,
-    /// The first failure to write.
-    status: io::Result<()>,
-}
-
-impl<W: Write> Outlet<W> {
-    fn sink(&mut self) -> impl FnMut(Pid, Event) {
-        |_, event| {
-            let Some(stream) = &mut self.stream else {
-                return self.analysis.apply(&event, &mut ());
-            };
-            self.analysis.apply(&event, stream);
-            if let (Some(model), Ok(())) = (self.analysis.model(), &self.status) {
-                self.status = stream.write(&event, model, &mut self.out);
-            }
-        }
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        std::mem::replace(&mut self.status, Ok(())).and_then(|()| self.out.flush())
-    }
+    #[command(flatten)]
+    output: Output,
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
     block_on(watch(args))
 }
 
+/// Opens the files, so that a mistake in their names shows before the capture.
+fn open_outlet(args: &Args, criteria: Criteria) -> Result<Outlet> {
+    ensure!(
+        args.record.is_none() || args.record != args.output.path,
+        "--record and --output name the same file; give each its own"
+    );
+    let results = Results::open(&args.output, criteria)?;
+    let file = args.record.as_deref().map(NewFile::create).transpose()?;
+    let recorder = file.map(|file| Recorder::start(file, criteria)).transpose()?;
+    Ok(Outlet::new(results, recorder, criteria))
+}
+
 async fn watch(args: Args) -> Result<ExitCode> {
-    let options = Options { every_sleep: args.events, ..args.tracing.options(ONE_PROCESS) };
-    let mut outlet = Outlet {
-        analysis: Analysis::new(Criteria { threshold: options.threshold, trigger: None }),
-        stream: args.events.then(|| EventStream::new(args.format == TextOrJson::Json)),
-        out: stdout(),
-        status: Ok(()),
-    };
+    let mut options =
+        Options { every_sleep: args.output.events, ..args.tracing.options(ONE_PROCESS) };
+    // A stall below the threshold would never be seen.
+    options.threshold = options.threshold.min(args.until.unwrap_or(options.threshold));
+    let mut outlet =
+        open_outlet(&args, Criteria { threshold: options.threshold, trigger: args.until })?;
     let mut signals = StopSignals::listen()?;
     let (mut collector, pid, child) = if args.program.is_empty() {
         let target = open_once_started(args.selection.resolve()?).await?;
@@ -122,19 +105,17 @@ async fn watch(args: Args) -> Result<ExitCode> {
         (collector, Pid(child.id()), Some(child))
     };
 
-    let duration = args.duration.or(child.is_none().then_some(DEFAULT_DURATION));
-    let progress = announce(
-        outlet.analysis.model().context("the capture did not start")?,
-        duration,
-        args.events,
-    );
+    let open_ended = child.is_some() || args.until.is_some();
+    let duration = args.duration.or((!open_ended).then_some(DEFAULT_DURATION));
+    let progress = announce(outlet.model().context("the capture did not start")?, duration, &args);
     let began = Instant::now();
-    let deadline = duration.and_then(|duration| began.checked_add(duration));
+    let mut deadline = duration.and_then(|duration| began.checked_add(duration));
+    let mut at_deadline = Ending::TimeUp;
     while collector.pids().next().is_some() {
         let ending = tokio::select! {
             () = collector.wait() => None,
             () = signals.next() => Some(Ending::Interrupted),
-            () = tokio::time::sleep_until(deadline.unwrap_or(began)), if deadline.is_some() => Some(Ending::TimeUp),
+            () = tokio::time::sleep_until(deadline.unwrap_or(began)), if deadline.is_some() => Some(at_deadline),
         };
         match ending {
             Some(ending) => collector.release(pid, ending, &mut outlet.sink())?,
@@ -144,19 +125,21 @@ async fn watch(args: Args) -> Result<ExitCode> {
             .take_refusals()
             .iter()
             .for_each(|(_, refusal)| log::warn!("after an exec: {refusal}"));
+        if let Some(stall) = outlet.poll_trigger() {
+            progress.finish_and_clear();
+            let more = if stall.longest.ongoing { " so far" } else { "" };
+            anstream::eprintln!("Caught a stall of {}{more}", stall.delay());
+            deadline = deadline.into_iter().chain([Instant::now() + AFTERMATH]).min();
+            at_deadline = Ending::Triggered;
+        }
         outlet.flush()?;
         progress.set_position(began.elapsed().as_millis() as u64);
     }
     progress.finish_and_clear();
 
-    let report = outlet.analysis.report().context("the capture holds no Go program")?;
-    match &outlet.stream {
-        Some(stream) => stream.write_report(&report, &mut outlet.out)?,
-        None => args.format.write(&report, &mut outlet.out, |out| text::write(&report, out))?,
-    }
-    outlet.flush()?;
+    let status = outlet.finish()?;
     child.map(take_leave).transpose()?;
-    Ok(exit_status(args.check && report.has_problem()))
+    Ok(status)
 }
 
 /// A pid from `$!` may be a few milliseconds ahead of its runtime.
@@ -171,20 +154,15 @@ async fn open_once_started(process: Process) -> Result<Target, TargetError> {
 }
 
 /// Starts the program under the probes, and returns once it is a Go program.
-async fn launch(
-    args: &Args,
-    collector: &mut Collector,
-    outlet: &mut Outlet<impl Write>,
-) -> Result<Child> {
-    // Only the text report can share its stream with the program's own output.
+async fn launch(args: &Args, collector: &mut Collector, outlet: &mut Outlet) -> Result<Child> {
     let output =
-        if args.format == TextOrJson::Text { Stdio::inherit() } else { io::stderr().into() };
+        if args.output.can_share_stdout() { Stdio::inherit() } else { io::stderr().into() };
     let held = HeldProgram::fork(&args.program, output)?;
     let pid = held.pid();
     collector.await_program(Arc::new(Process::open(pid)?), &mut outlet.sink())?;
     let child = held.release()?;
     let (deadline, mut refusal) = (Instant::now() + LONGEST_WRAPPER, None);
-    while outlet.analysis.model().and_then(Model::program).is_none() {
+    while outlet.model().and_then(Model::program).is_none() {
         let exited = collector.pids().next().is_none();
         if exited || Instant::now() > deadline {
             take_leave(child)?;
@@ -217,16 +195,22 @@ fn take_leave(mut child: Child) -> Result<()> {
 }
 
 /// Says that the probes are live, and returns a bar that shows only on a terminal.
-fn announce(model: &Model, duration: Option<Duration>, streaming: bool) -> ProgressBar {
+fn announce(model: &Model, duration: Option<Duration>, args: &Args) -> ProgressBar {
     let version = model.program().map_or("", |program| &program.go_version);
-    let until = duration
-        .map_or("until it exits".into(), |it| format!("for {}", humantime::format_duration(it)));
+    let until = match (args.until, duration.map(humantime::format_duration)) {
+        (None, None) => "until it exits".into(),
+        (None, Some(duration)) => format!("for {duration}"),
+        (Some(stall), None) => format!("until a stall of {stall}"),
+        (Some(stall), Some(duration)) => {
+            format!("until a stall of {stall}, for {duration} at most")
+        }
+    };
     anstream::eprintln!(
         "Watching {} (pid {}, {version}) {until}; Ctrl-C ends early",
         model.name(),
         model.host().pid
     );
-    match duration.filter(|_| !streaming) {
+    match duration.filter(|_| !args.output.events) {
         Some(duration) => {
             let style =
                 ProgressStyle::with_template("{bar:40} {elapsed}").expect("a valid template");

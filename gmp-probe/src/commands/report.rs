@@ -1,0 +1,122 @@
+//! `gmp-probe report`: the results of a recorded capture.
+
+use super::{
+    options::parse_duration,
+    results::{Output, Results},
+    tracing::parse_threshold,
+};
+use crate::{
+    diagnose::Criteria,
+    recording::{Reader, Replayed, Window},
+};
+use anyhow::{Context, Result, ensure};
+use gmp_probe_common::time::Nanos;
+use jiff::civil::Time;
+use std::{fs::File, path::PathBuf, process::ExitCode};
+
+const DAY: Nanos = Nanos::from_secs(24 * 60 * 60);
+/// A time of day up to this long before the start means the start, not the next day.
+const SHORTLY_BEFORE: Nanos = Nanos::from_secs(10 * 60);
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A recording, from --record
+    file: PathBuf,
+
+    /// Start here: a time into the recording, such as 2.5s, or a time of day in UTC, such as 03:07:19
+    #[arg(long, value_name = "TIME", value_parser = parse_mark)]
+    from: Option<Mark>,
+
+    /// End here, in the same terms
+    #[arg(long, value_name = "TIME", value_parser = parse_mark)]
+    to: Option<Mark>,
+
+    /// The smallest delay worth reporting [default: as recorded]
+    #[arg(short, long, value_name = "TIME", value_parser = parse_threshold)]
+    threshold: Option<Nanos>,
+
+    #[command(flatten)]
+    output: Output,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Mark {
+    SinceStart(Nanos),
+    SinceMidnight(Nanos),
+}
+
+impl Mark {
+    /// For a recording that started at `unix_time`.
+    fn since_start(self, unix_time: Nanos) -> Nanos {
+        match self {
+            Self::SinceStart(offset) => offset,
+            Self::SinceMidnight(time) => {
+                let offset = Nanos((time.0 + DAY.0 - unix_time.0 % DAY.0) % DAY.0);
+                if offset > DAY - SHORTLY_BEFORE { Nanos::ZERO } else { offset }
+            }
+        }
+    }
+}
+
+fn parse_mark(text: &str) -> Result<Mark, &'static str> {
+    let text = text.trim();
+    let mark = if text.contains(':') {
+        // "3:07:19" lacks a zero.
+        let padding = if text.find(':') == Some(1) { "0" } else { "" };
+        let time = format!("{padding}{}", text.trim_end_matches('Z')).parse::<Time>().ok();
+        time.map(|time| Mark::SinceMidnight(time.duration_since(Time::MIN).unsigned_abs().into()))
+    } else if text.trim_end_matches(char::is_alphabetic).trim().parse() == Ok(0.0) {
+        Some(Mark::SinceStart(Nanos::ZERO))
+    } else {
+        parse_duration(text).ok().map(|offset| Mark::SinceStart(offset.into()))
+    };
+    mark.ok_or("give a time into the recording, such as 2.5s, or a time of day, such as 03:07:19")
+}
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    let unreadable = || format!("cannot read {}", args.file.display());
+    let file = File::open(&args.file).with_context(unreadable)?;
+    let reader = Reader::open(file).with_context(unreadable)?;
+
+    let [from, to] = [args.from, args.to].map(|mark| Some(mark?.since_start(reader.unix_time())));
+    let window = Window { from: from.unwrap_or_default(), to };
+    ensure!(
+        to.is_none_or(|to| to > window.from),
+        "--to must be later than --from and than the start; both count from the recording's start"
+    );
+    let recorded = reader.criteria();
+    let threshold = args.threshold.unwrap_or(recorded.threshold);
+    if threshold < recorded.threshold {
+        log::warn!(
+            "it was sampled for stalls of {}; shorter ones may be missed",
+            recorded.threshold
+        );
+    }
+
+    let mut results = Results::open(&args.output, Criteria { threshold, ..recorded })?;
+    let replayed = reader.replay(window, |event| results.apply(event)).with_context(unreadable)?;
+    results.finish(match replayed {
+        Replayed::Whole => None,
+        Replayed::CutShort(length) => Some(format!(
+            "The recording is cut short after {length}, by a crash, a full disk or a capture that still runs."
+        )),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_mark_is_an_offset_or_a_time_of_day() {
+        let a_second_to_midnight = DAY * 20_000 - Nanos::from_secs(1);
+        let millis =
+            |text| parse_mark(text).unwrap().since_start(a_second_to_midnight).0 / 1_000_000;
+        assert_eq!(["0", "0s", "2.5", "1m 500ms"].map(millis), [0, 0, 2500, 60_500]);
+        assert_eq!(
+            ["23:59:59.250", "0:00:02", "00:01", "23:59"].map(millis),
+            [250, 3000, 61_000, 0]
+        );
+        assert!(["soon", "25:00", "-1s", ""].map(parse_mark).iter().all(Result::is_err));
+    }
+}

@@ -1,0 +1,137 @@
+// Everything around the timeline: the verdict, the selection, the legend and the histograms.
+
+/** Steps of one thread that are this close share a number. */
+const SAME_MOMENT = 300e3;
+
+function showHeading({ name, heading }) {
+  document.title = `${name} · gmp-probe`;
+  byId("name").textContent = name;
+  byId("facts").append(...heading.slice(name.length).trim().split("  ").map((fact) => element("span", fact)));
+}
+
+function section(title, lines, selector = "p") {
+  const present = [lines].flat().filter(Boolean);
+  return present.length > 0 && [element("h3", title), present.map((line) => element(selector, line))];
+}
+
+/** The steps of a finding's worst episode, as they are numbered on its card and on the timeline. */
+function moments(finding) {
+  const groups = [];
+  for (const step of finding.worst?.steps ?? []) {
+    const last = groups.at(-1);
+    if (step.tid && step.tid === last?.tid && step.at_ns - last.at_ns < SAME_MOMENT) last.text += ` → ${step.text}`;
+    else groups.push({ ...step });
+  }
+  return groups;
+}
+
+function findingCard(finding) {
+  const steps = moments(finding).map((step, index, [first]) =>
+    element(
+      "li",
+      element("b", `${index + 1}`),
+      element("span.faint", `+${((step.at_ns - first.at_ns) / 1e6).toFixed(1)} ms`),
+      element("span", step.text),
+    ),
+  );
+  return element(
+    `article.card.${finding.severity}`,
+    element("span.badge", finding.severity),
+    element("span.kind", finding.kind, finding.unsure && " · unsure: events were lost"),
+    element("h2", finding.summary),
+    element("p", finding.harm ?? finding.evidence[0]),
+    section("Culprit", finding.culprit, "p.code"),
+    element(
+      "div.more",
+      section("Waiting", finding.waiting, "p.code"),
+      steps.length > 0 && [element("h3", "Worst episode"), element("ol.steps", steps)],
+      section("Evidence", finding.evidence.slice(finding.harm ? 0 : 1)),
+      section("Try", finding.advice),
+    ),
+    element("button", finding.worst ? "Show the worst episode" : "Show the stack"),
+  );
+}
+
+/** Returns a function that chooses a finding by its index, as a click on its card does. */
+function showVerdict(verdict, onChoose) {
+  const cards = verdict.findings.map(findingCard);
+  const choose = (index) => {
+    cards.forEach((card, other) => card.classList.toggle("chosen", other === index));
+    onChoose(verdict.findings[index]);
+  };
+  cards.forEach((card, index) =>
+    card.addEventListener("click", (event) => {
+      // Text on the open card can be selected without moving the view.
+      if (event.target.matches("button") || !card.matches(".chosen")) choose(index);
+    }),
+  );
+  const healthy = verdict.healthy && element("article.card.healthy", element("span.badge", "Healthy"), element("h2", `No scheduler problem: ${verdict.healthy}`));
+  const ruledOut = verdict.ruledOut.map(({ cause, evidence }) => element("span", cause, element("span.faint", ` (${evidence})`)));
+  const context = element("article.card", section("Ruled out", ruledOut), section("Remarks", verdict.remarks));
+  byId("verdict").append(...[healthy, ...cards, context.hasChildNodes() && context].filter(Boolean));
+  return choose;
+}
+
+function describe({ title, from, to, lines = [] }, startedMillis) {
+  const clock = () => new Date(startedMillis + from / 1e6).toISOString().slice(11, 23);
+  return [
+    element("p", element("b", title)),
+    to > from && element("p.faint", `${formatLength(to - from)} from ${formatOffset(from, 1e3)} (${clock()} UTC)`),
+    lines.filter(Boolean).map((line) => element("p", line)),
+  ];
+}
+
+function showSelection(thing, startedMillis) {
+  const frames = thing?.stack?.map((frame) => element(`li.${frame.origin}`, frame.function, element("span", formatFrame(frame))));
+  const content = thing
+    ? [describe(thing, startedMillis), element("ol.stack.code", frames)]
+    : element("p.faint", "Click a finding, a stall or a span to see its stack. Double-click to zoom to it.");
+  byId("selection").replaceChildren(element("div", content));
+  // The frames that matter are the program's own, which may lie below many of the runtime's.
+  const own = byId("selection").querySelector(".program");
+  const overshoot = own && own.getBoundingClientRect().bottom + 8 - byId("selection").getBoundingClientRect().bottom;
+  byId("selection").scrollTop += overshoot;
+}
+
+function showTooltip(thing, { clientX, clientY }, startedMillis) {
+  const tooltip = byId("tooltip");
+  tooltip.hidden = !thing;
+  if (!thing) return;
+  tooltip.replaceChildren(element("div", describe(thing, startedMillis)));
+  // It is measured at the left edge, where nothing squeezes it.
+  tooltip.style.left = 0;
+  tooltip.style.left = `${Math.min(clientX + 14, innerWidth - tooltip.offsetWidth - 8)}px`;
+  tooltip.style.top = `${clientY + 16}px`;
+}
+
+function showLegend() {
+  for (const [shade, words] of Object.entries(SHADES)) {
+    const item = element("li", words);
+    item.style.setProperty("--swatch", `var(--${shade})`);
+    byId("legend").append(item);
+  }
+}
+
+/** Bars double in width, from 1 µs. Their height is logarithmic too, so that the tail shows. */
+function histogram({ title, values }) {
+  const lower = (bucket) => (bucket ? 500 * 2 ** bucket : 0);
+  const counts = [];
+  for (const [nanos, count] of values) {
+    const bucket = Math.max(0, Math.floor(Math.log2(nanos / 500)));
+    counts[bucket] = (counts[bucket] ?? 0) + count;
+  }
+  const total = counts.reduce((sum, count) => sum + count, 0);
+  if (total === 0) return element("figure", element("h3", title), element("p", "none"));
+  const first = Math.max(0, counts.findIndex(Boolean) - 2);
+  const shown = Array.from({ length: Math.max(counts.length - first + 1, 6) }, (_, i) => counts[first + i] ?? 0);
+  const bars = shown.map((count, i) => {
+    const bar = element("div");
+    bar.style.height = `${(Math.log1p(count) / Math.log1p(Math.max(...shown))) * 100}%`;
+    bar.title = `${formatLength(lower(first + i))} to ${formatLength(lower(first + i + 1))}: ${count.toLocaleString()}`;
+    return bar;
+  });
+  const edges = [first, first + shown.length].map((bucket) => element("span", formatLength(lower(bucket))));
+  const subtitle = element("p", `${total.toLocaleString()} seen · log scales`);
+  return element("figure", element("h3", title), subtitle, element("div.bars", bars), element("p.range", edges));
+}
+

@@ -1,0 +1,88 @@
+//! What the page says in words and histograms. The words are those of the text report.
+
+use crate::{
+    frame::Frame,
+    model::{Distribution, Kind, Model},
+    output::{text, timeline::Timeline},
+    report::{Finding, Report, RuledOut, Severity, Worst},
+};
+use gmp_probe_common::time::Nanos;
+use serde::Serialize;
+use std::{io, sync::Arc};
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Verdict<'a> {
+    name: &'a str,
+    heading: String,
+    /// Since the Unix epoch.
+    started_millis: i64,
+    healthy: Option<String>,
+    findings: Vec<Card<'a>>,
+    ruled_out: &'a [RuledOut],
+    remarks: &'a [String],
+    histograms: [Histogram; 3],
+}
+
+#[derive(Serialize)]
+struct Card<'a> {
+    kind: Kind,
+    severity: Severity,
+    summary: &'a str,
+    unsure: bool,
+    harm: Option<String>,
+    culprit: Option<String>,
+    waiting: Option<String>,
+    worst: Option<&'a Worst>,
+    stack: &'a [Arc<Frame>],
+    evidence: &'a [String],
+    advice: &'a [String],
+}
+
+#[derive(Serialize)]
+struct Histogram {
+    title: &'static str,
+    /// Lengths of time, and how often each was seen.
+    values: Vec<(Nanos, u64)>,
+}
+
+impl<'a> Verdict<'a> {
+    pub fn new(report: &'a Report, model: &Model, timeline: &Timeline) -> io::Result<Self> {
+        let card = |finding: &'a Finding| Card {
+            kind: finding.kind,
+            severity: finding.severity,
+            summary: &finding.summary,
+            unsure: finding.unsure,
+            harm: finding.worst.as_ref().map(|worst| text::harm(finding, worst, &report.capture)),
+            culprit: finding.culprit.as_ref().map(ToString::to_string),
+            waiting: finding.waiting.as_ref().map(ToString::to_string),
+            worst: finding.worst.as_ref(),
+            stack: &finding.stack,
+            evidence: &finding.evidence,
+            advice: &finding.advice,
+        };
+        Ok(Self {
+            name: &report.target.name,
+            heading: super::plain(|out| text::heading(report, out))?,
+            started_millis: report.capture.started_at.as_millisecond(),
+            healthy: text::why_healthy(report),
+            findings: report.findings.iter().map(card).collect(),
+            ruled_out: &report.ruled_out,
+            remarks: &report.remarks,
+            histograms: histograms(model, timeline),
+        })
+    }
+}
+
+fn histograms(model: &Model, timeline: &Timeline) -> [Histogram; 3] {
+    let totals = model.totals();
+    let mut stalls = Distribution::default();
+    timeline.stalls.iter().for_each(|stall| stalls.record(stall.during.len()));
+    let latencies = totals.latencies.values().map(|bucket| (bucket.lower, bucket.count));
+    let wakes = totals.wakes.iter().flat_map(Distribution::values);
+    [
+        Histogram { title: "Stalls", values: stalls.values().collect() },
+        Histogram { title: "Goroutine runnable to running", values: latencies.collect() },
+        Histogram { title: "Thread woken to running", values: wakes.collect() },
+    ]
+}
