@@ -16,6 +16,9 @@ use xshell::{Shell, cmd};
 
 /// Ends a guest that hangs.
 const TIME_LIMIT: &str = "10m";
+/// The guest's clock counts its instructions, 4 ns each, so the host's load cannot stall it. This also
+/// keeps QEMU to one thread: with more, a kernel that patches its code to attach a probe can crash.
+const EMULATION: [&str; 4] = ["-accel", "tcg", "-icount", "shift=2,sleep=off"];
 
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]
 pub enum Machine {
@@ -67,7 +70,8 @@ impl Machine {
 
         announce(format_args!("booting Linux {} on {}", self.series(), self.arch()));
         let options = format!("console={console} loglevel=1 panic=-1");
-        cmd!(sh, "timeout --foreground {TIME_LIMIT} {qemu} {board...} -accel tcg -smp 2 -m 1024")
+        cmd!(sh, "timeout --foreground {TIME_LIMIT} {qemu} {board...} {EMULATION...}")
+            .args(["-smp", "2", "-m", "1024"])
             .args(["-nodefaults", "-nic", "none", "-display", "none", "-no-reboot"])
             .args(["-append", &options, "-serial", &format!("file:{}", log.display())])
             .args([Path::new("-kernel"), &kernel, Path::new("-initrd"), &initramfs])
