@@ -97,14 +97,17 @@ struct KnownWakes {
 
 impl KnownWakes {
     fn watch(setup: Setup, flags: &[&str]) -> Result<Self> {
+        Self::watch_with(setup, flags, &["--probes", setup.probes])
+    }
+
+    fn watch_with(setup: Setup, flags: &[&str], options: &[&str]) -> Result<Self> {
         let mut fixture = Fixture::start_gated(
             &stripped_incident("known_wakes", setup.go)?,
             flags,
             Duration::ZERO,
         )?;
         let before = switches_at_rest(fixture.pid())?;
-        let probe =
-            Probe::attach_open_ended(gmp_probe(), fixture.pid(), &["--probes", setup.probes])?;
+        let probe = Probe::attach_open_ended(gmp_probe(), fixture.pid(), options)?;
         fixture.release()?;
         let figures = fixture.figures()?;
         let after = switches_at_rest(fixture.pid())?;
@@ -188,6 +191,16 @@ fn wakes_of_a_locked_goroutine_and_all_sleeps_are_counted_exactly() -> Result<()
         run.assert_sleeps_match_the_kernel(setup)?;
     }
     Ok(())
+}
+
+#[test]
+fn counts_stay_exact_when_sleeps_are_summed_in_the_kernel() -> Result<()> {
+    let _alone = exclusive()?;
+    let (setup, flags) = (Setup::ALL[0], ["-locked", "-wakes", "4000", "-pace", "200us"]);
+    let run = KnownWakes::watch_with(setup, &flags, &["--budget", "0.001%"])?;
+    assert_eq!(run.report["capture"]["cost"]["level"], "summed");
+    assert_eq!(run.wakes_caused_by("locked_goroutine")?, 4000.0);
+    run.assert_sleeps_match_the_kernel(setup)
 }
 
 #[test]

@@ -3,6 +3,7 @@
 mod case;
 mod cases;
 mod judge;
+mod recall;
 
 use std::path::Path;
 
@@ -30,6 +31,9 @@ pub struct Options {
     /// Runs of each incident: they take turns at Go 1.22 and 1.26 with light and all probes, and at the defaults
     #[arg(long, default_value_t = 5)]
     incident_runs: usize,
+    /// Print instead how many stalls near the threshold are caught
+    #[arg(long)]
+    recall: bool,
     #[command(flatten)]
     product: harness::Product,
 }
@@ -42,6 +46,9 @@ pub fn run(options: &Options) -> Result<()> {
     let cases: Vec<_> = CORE.iter().chain(VARIATIONS).filter(selected).collect();
     ensure!(!cases.is_empty(), "no case matches `{}`", options.filter);
     let gmp_probe = options.product.binary()?;
+    if options.recall {
+        return recall::run(&gmp_probe);
+    }
     let table =
         Table::begin(&["Program", "Expected", "Runs right", "Own median delay", "Reported"])?;
     let mut wrong = 0;
