@@ -20,6 +20,9 @@ pub struct KernelLayout {
     pub task_group_leader: u32,
     pub task_thread_pid: u32,
     pub task_nvcsw: u32,
+    /// `se.sum_exec_runtime`, now and at the last switch-in.
+    pub task_runtime: u32,
+    pub task_earlier_runtime: u32,
     pub task_comm: u32,
     pub task_files: u32,
     /// `thread.fsbase` on amd64, `thread.uw.tp_value` on arm64.

@@ -123,10 +123,10 @@ pub fn arrive(hit: &Hit, task: Task) {
 #[inline(always)]
 pub fn on_cpu(hit: &Hit, task: Task) -> Option<Context> {
     let mut context = Context::of(hit, task)?;
-    if context.thread.off_cpu
-        && let Some(runnable_at) = context.thread.absence.runnable_at.known()
-    {
-        context.now = runnable_at;
+    if context.thread.off_cpu {
+        let absence = &context.thread.absence;
+        context.now =
+            absence.runnable_at.known().unwrap_or(hit.now - task.stint()).max(absence.left_at);
         end_absence(&mut context);
         context.now = hit.now;
     }

@@ -14,6 +14,7 @@ use gmp_probe_common::{
     ids::{Address, Pid, Tid},
     kernel::KernelLayout,
     maps::filter_position,
+    time::Nanos,
 };
 
 #[unsafe(no_mangle)]
@@ -78,6 +79,13 @@ impl Task {
     #[inline(always)]
     pub fn voluntary_switches(self) -> u64 {
         load(self.0, kernel!(task_nvcsw))
+    }
+
+    /// For how long it has had its CPU, as of the scheduler's last look.
+    #[inline(always)]
+    pub fn stint(self) -> Nanos {
+        load::<Nanos>(self.0, kernel!(task_runtime))
+            - load::<Nanos>(self.0, kernel!(task_earlier_runtime))
     }
 
     #[inline(always)]

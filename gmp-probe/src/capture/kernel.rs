@@ -84,6 +84,8 @@ pub fn layout(btf: &[u8], tick_period: Nanos) -> Result<KernelLayout> {
         task_group_leader: at("task_struct.group_leader")?,
         task_thread_pid: at("task_struct.thread_pid")?,
         task_nvcsw: at("task_struct.nvcsw")?,
+        task_runtime: at("task_struct.se.sum_exec_runtime")?,
+        task_earlier_runtime: at("task_struct.se.prev_sum_exec_runtime")?,
         task_comm: at("task_struct.comm")?,
         task_files: at("task_struct.files")?,
         task_thread_pointer: any(&["task_struct.thread.fsbase", "task_struct.thread.uw.tp_value"])?,

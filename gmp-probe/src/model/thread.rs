@@ -12,6 +12,9 @@ use gmp_probe_common::{
     time::{Nanos, Timestamp},
 };
 
+/// More than the longest tick.
+const LONGEST_UNSEEN_RUN: Nanos = Nanos::from_millis(12);
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum ThreadState {
     /// While short absences are summed in the kernel, they are part of this.
@@ -177,6 +180,10 @@ impl Thread {
     pub(super) fn was_running(&mut self, at: Timestamp, around: &mut Surroundings<impl Observer>) {
         let lost = around.lost_until > self.confirmed_at;
         if self.assumed && !lost {
+            // Had it been running for long, a tick would have found it; its switch-in went unreported.
+            if at - self.since > LONGEST_UNSEEN_RUN {
+                self.enter(ThreadState::Running, at, around.observer);
+            }
             (self.state, self.stack) = (ThreadState::Running, None);
         } else if self.state != ThreadState::Running || lost {
             self.doubt(around.observer);
