@@ -4,8 +4,8 @@
 //! rarely hits anything that is read. So an input is a script of patches to the places that a
 //! clean run reads.
 
-use gmp_probe::target::go::{BinaryError, CSymbols, Elf, GoBinary, Source};
-use gmp_probe_common::{ids::Address, layout::CodeRange};
+use gmp_probe::target::go::{BinaryError, CSymbols, Elf, GoBinary, Location, Source};
+use gmp_probe_common::layout::CodeRange;
 use std::{
     collections::BTreeSet,
     sync::{Arc, Mutex},
@@ -18,6 +18,8 @@ pub enum Stage {
     Elf,
     /// Names, files, lines, frame sizes and inlining.
     Pclntab,
+    /// The walk through the table that finds functions by name.
+    Names,
     /// Type descriptors, and the code that leads to them and to variables.
     Types,
 }
@@ -45,14 +47,15 @@ impl Subject {
         let earlier = match stage {
             Stage::Elf => BTreeSet::new(),
             Stage::Pclntab => reads_of(Stage::Elf),
-            Stage::Types => reads_of(Stage::Pclntab),
+            Stage::Names => reads_of(Stage::Pclntab),
+            Stage::Types => reads_of(Stage::Names),
         };
         let targets = reads_of(stage).difference(&earlier).copied().collect();
         Self { file, stage, targets }
     }
 
     /// Each 15 bytes of `script` choose a read, a place in it, a length, and the bytes to put there.
-    pub fn read_damaged(&self, script: &[u8]) -> Result<(), BinaryError> {
+    pub fn read_damaged(&self, script: &[u8]) -> Result<Vec<Location>, BinaryError> {
         let patch = |&[a, b, c, d, e, f, len, ref bytes @ ..]: &[u8; 15]| {
             let (offset, read_len) =
                 self.targets[u32::from_le_bytes([a, b, c, d]) as usize % self.targets.len()];
@@ -64,28 +67,33 @@ impl Subject {
     }
 }
 
-fn read(source: impl Source + 'static, stage: Stage) -> Result<(), BinaryError> {
+/// Returns the source positions of a sample of instructions.
+fn read(source: impl Source + 'static, stage: Stage) -> Result<Vec<Location>, BinaryError> {
     let binary = GoBinary::parse(Elf::parse(Box::new(source))?)?;
     let text = binary.text();
     let pcs = || (0..32).map(|step| text.start.plus(text.len / 32 * step));
     if stage == Stage::Elf {
         let symbols = CSymbols::read(binary.elf(), CodeRange::default(), 10_000);
         pcs().for_each(|pc| drop(symbols.function_at(binary.elf(), pc)));
-        return Ok(());
+        return Ok(Vec::new());
     }
-    let origins = binary.origin_rules();
-    for (pc, function) in pcs().filter_map(|pc: Address| Some((pc, binary.function_at(pc)?))) {
+    let mut locations = Vec::new();
+    for (pc, function) in pcs().filter_map(|pc| Some((pc, binary.function_at(pc)?))) {
         let _ = (function.frame_bytes(pc), function.wrapped());
-        function.locations(pc).iter().for_each(|location| _ = origins.origin(location));
+        locations.extend(function.locations(pc));
     }
-    binary.runtime_function("time.sendTime").ok_or(BinaryError::NotGo)?;
+    if stage >= Stage::Names {
+        let origins = binary.origin_rules();
+        locations.iter().for_each(|location| _ = origins.origin(location));
+        binary.runtime_function("time.sendTime").ok_or(BinaryError::NotGo)?;
+    }
     if stage == Stage::Types {
         let _ = (binary.probe_sites(), binary.g_slot(), binary.all_gs(), binary.wait_reasons());
         let globals = binary.globals()?;
         let _ = binary.time_to_run(&globals);
         binary.layout(&globals)?;
     }
-    Ok(())
+    Ok(locations)
 }
 
 struct Recorded {

@@ -9,6 +9,7 @@ use proptest::{
     prelude::*,
     test_runner::{Config, RngSeed, TestRunner},
 };
+use std::cell::Cell;
 use xtask::{go::Version, host::Arch, matrix::Build};
 
 fn survives_damage(stage: Stage) {
@@ -24,18 +25,18 @@ fn survives_damage(stage: Stage) {
             ..Config::default()
         };
         let byte = prop_oneof![Just(0), Just(0xff), Just(0x80), any::<u8>()];
-        let refusals = std::cell::Cell::new(0);
+        let (intact, effects) = (subject.read_damaged(&[]), Cell::new(0));
         TestRunner::new(config)
             .run(&vec((any::<[u8; 4]>(), any::<[u8; 3]>(), vec(byte, 8)), 1..40), |patches| {
                 let script = patches
                     .iter()
                     .flat_map(|(read, place, bytes)| [&read[..], place, bytes].concat());
-                let is_refused = subject.read_damaged(&script.collect::<Vec<_>>()).is_err();
-                refusals.set(refusals.get() + u32::from(is_refused));
+                let outcome = subject.read_damaged(&script.collect::<Vec<_>>());
+                effects.set(effects.get() + u32::from(outcome != intact));
                 Ok(())
             })
             .unwrap();
-        assert!(refusals.get() > 0, "the damage never reached anything that matters");
+        assert!(effects.get() > 0, "the damage never reached anything that matters");
     }
 }
 
@@ -47,6 +48,7 @@ fn damaged_elf_headers() {
 #[test]
 fn damaged_function_tables() {
     survives_damage(Stage::Pclntab);
+    survives_damage(Stage::Names);
 }
 
 #[test]
