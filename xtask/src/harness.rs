@@ -1,18 +1,20 @@
 //! Runs gmp-probe on real programs, for the tests, the accuracy table and the benchmarks.
 //! Every child is ended when its handle is dropped.
 
+mod exporter;
 mod figures;
 mod fixture;
 mod probe;
 mod process;
 mod server;
 
+pub use exporter::{Exporter, Metrics};
 pub use figures::{Table, items, median, millis, number};
 pub use fixture::{Fixture, stripped_incident};
 pub use probe::{Observation, Probe, Product, observe};
 pub use process::{Outcome, Process};
 pub use rustix::process::Signal;
-pub use server::{LightLoad, Server, Wrk, WrkFigures};
+pub use server::{LightLoad, Server, Wrk, WrkFigures, get};
 
 /// Held by a test whose timing another test would disturb, or that would disturb another's.
 pub fn exclusive() -> anyhow::Result<std::fs::File> {

@@ -83,6 +83,11 @@ impl Governor {
         }
     }
 
+    /// Before the first decision.
+    pub fn forgo_detail(&mut self) {
+        (self.ceiling, self.level, self.lowest) = (Level::Base, Level::Base, Level::Base);
+    }
+
     pub fn level(&self) -> Level {
         self.level
     }

@@ -75,6 +75,8 @@ pub struct Options {
     pub capacity: Capacity,
     /// Never sum sleeps in the kernel, even to keep to the budget.
     pub every_sleep: bool,
+    /// Whether `Probes::Auto` has any use for the detail layer.
+    pub detail: bool,
 }
 
 /// Takes each event with the process that it is about.
@@ -109,7 +111,10 @@ impl Collector {
     pub fn start(options: Options) -> Result<Self> {
         let tick = TickPlan::for_this_host(options.threshold);
         let mut programs = Programs::start(options.capacity, tick)?;
-        let governor = Governor::new(options.probes, options.budget, options.every_sleep);
+        let mut governor = Governor::new(options.probes, options.budget, options.every_sleep);
+        if options.probes == Probes::Auto && !options.detail {
+            governor.forgo_detail();
+        }
         let mut detail = DetailLayer::default();
         if governor.level() == Level::Full {
             detail.attach(&mut programs, []);

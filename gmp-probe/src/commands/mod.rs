@@ -9,6 +9,7 @@ pub mod options;
 mod report;
 mod results;
 pub mod select;
+mod serve;
 pub mod tracing;
 mod watch;
 
@@ -55,6 +56,8 @@ enum Command {
     List(list::Args),
     /// Check whether this host and a target can be traced, and print the fix if not
     Doctor(doctor::Args),
+    /// Serve Prometheus metrics of the given Go processes, or of all
+    Serve(serve::Args),
 }
 
 pub fn main() -> ExitCode {
@@ -75,6 +78,7 @@ fn run(cli: Cli) -> anyhow::Result<ExitCode> {
         Some(Command::Dump(args)) => dump::run(args),
         Some(Command::List(args)) => list::run(args),
         Some(Command::Doctor(args)) => doctor::run(args),
+        Some(Command::Serve(args)) => serve::run(args),
         None => watch::run(cli.watch),
     }
 }

@@ -1,9 +1,13 @@
 //! What the commands that trace have in common: their options, their runtime and their signals.
 
 use super::options::parse_duration;
-use crate::capture::{Capacity, Options, Probes};
+use crate::{
+    capture::{Capacity, Options, Probes},
+    target::{Target, TargetError, process::Process},
+};
 use anyhow::Result;
 use gmp_probe_common::time::Nanos;
+use std::time::Duration;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
 pub const DEFAULT_THRESHOLD: &str = "5ms";
@@ -31,7 +35,7 @@ pub struct Tracing {
 impl Tracing {
     pub fn options(self, capacity: Capacity) -> Options {
         let Self { threshold, probes, budget } = self;
-        Options { probes, budget, threshold, capacity, every_sleep: false }
+        Options { probes, budget, threshold, capacity, every_sleep: false, detail: true }
     }
 }
 
@@ -57,6 +61,17 @@ fn parse_percentage(text: &str) -> Result<f64, &'static str> {
 /// One thread: the collector competes with its target for CPUs.
 pub fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(work)
+}
+
+/// A pid from `$!` may be a few milliseconds ahead of its runtime.
+pub async fn open_once_started(process: Process) -> Result<Target, TargetError> {
+    let mut opened = Target::open(process);
+    for _ in 0..1000 {
+        let Err(TargetError::NotStarted(starting)) = opened else { break };
+        tokio::time::sleep(Duration::from_millis(1)).await;
+        opened = starting.retry();
+    }
+    opened
 }
 
 /// Ctrl-C, `kill` and a closed terminal all end a capture in good order.

@@ -4,6 +4,7 @@ pub mod doctor;
 pub mod dump;
 pub mod html;
 pub mod list;
+pub mod metrics;
 pub mod perfetto;
 pub mod pprof;
 pub mod stream;

@@ -25,10 +25,7 @@ pub struct Discovery {
 
 impl Discovery {
     pub fn scan(&mut self) -> Result<Found> {
-        let entries = std::fs::read_dir("/proc").context("cannot list the processes in /proc")?;
-        let pid = |entry: std::fs::DirEntry| entry.file_name().to_str()?.parse().ok().map(Pid);
-        let mut pids: Vec<_> = entries.flatten().filter_map(pid).collect();
-        pids.sort();
+        let pids = pids()?;
         self.is_go.retain(|pid, _| pids.binary_search(pid).is_ok());
 
         let mut found = Found::default();
@@ -60,4 +57,13 @@ impl Discovery {
         self.is_go.insert(pid, (image, is_go));
         Ok(is_go.then_some(process))
     }
+}
+
+/// Of all processes, in order.
+pub fn pids() -> Result<Vec<Pid>> {
+    let entries = std::fs::read_dir("/proc").context("cannot list the processes in /proc")?;
+    let pid = |entry: std::fs::DirEntry| entry.file_name().to_str()?.parse().ok().map(Pid);
+    let mut pids: Vec<_> = entries.flatten().filter_map(pid).collect();
+    pids.sort();
+    Ok(pids)
 }

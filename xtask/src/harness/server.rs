@@ -2,6 +2,7 @@
 
 use std::io::{Read, Write};
 use std::net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream};
+use std::path::Path;
 use std::process::Command;
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::thread::{self, JoinHandle};
@@ -36,11 +37,20 @@ impl Server {
 
     /// A Prometheus that scrapes only itself.
     pub fn prometheus() -> Result<Self> {
+        Self::prometheus_scraping(None, &[])
+    }
+
+    /// A Prometheus that scrapes `target`, or else itself, and evaluates `rules` every second.
+    pub fn prometheus_scraping(target: Option<SocketAddr>, rules: &[&Path]) -> Result<Self> {
         let (state, address) = (TempDir::new()?, free_address()?);
-        let job = format!(
-            "{{job_name: self, scrape_interval: 1s, static_configs: [{{targets: ['{address}']}}]}}"
-        );
-        std::fs::write(state.path().join("prometheus.yml"), format!("scrape_configs: [{job}]\n"))?;
+        let config = serde_json::json!({
+            "global": {"scrape_interval": "1s", "evaluation_interval": "1s"},
+            "rule_files": rules,
+            "scrape_configs": [
+                {"job_name": "test", "static_configs": [{"targets": [target.unwrap_or(address)]}]},
+            ],
+        });
+        std::fs::write(state.path().join("prometheus.yml"), config.to_string())?;
         let mut command = unpacked("prometheus")?;
         command.current_dir(state.path()).arg(format!("--web.listen-address={address}"));
         command.args(["--config.file=prometheus.yml", "--storage.tsdb.path=data"]);
@@ -75,7 +85,7 @@ impl Server {
 
     /// Fails unless the server answers a request now.
     pub fn check(&self) -> Result<()> {
-        get(self.address, self.path)
+        get(self.address, self.path).map(drop)
     }
 
     /// About 50 requests a second, until dropped or for `limit`.
@@ -158,12 +168,13 @@ fn free_address() -> Result<SocketAddr> {
     Ok(TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?)
 }
 
-fn get(address: SocketAddr, path: &str) -> Result<()> {
+/// The body of a successful answer.
+pub fn get(address: SocketAddr, path: &str) -> Result<String> {
     let mut stream = TcpStream::connect(address)?;
     stream.set_read_timeout(Some(PATIENCE))?;
     stream.write_all(format!("GET {path} HTTP/1.0\r\nHost: {address}\r\n\r\n").as_bytes())?;
     let mut response = String::new();
     stream.read_to_string(&mut response)?;
     ensure!(response.starts_with("HTTP/1.0 200"), "GET {path} from {address}: {response}");
-    Ok(())
+    Ok(response.split_once("\r\n\r\n").context("the answer has no body")?.1.into())
 }

@@ -7,7 +7,7 @@ use super::{
     options::parse_duration,
     results::{Output, Results},
     select::Selection,
-    tracing::{ONE_PROCESS, StopSignals, Tracing, block_on, parse_threshold},
+    tracing::{ONE_PROCESS, StopSignals, Tracing, block_on, open_once_started, parse_threshold},
 };
 use crate::{
     capture::{Collector, Options},
@@ -15,7 +15,7 @@ use crate::{
     event::Ending,
     model::Model,
     recording::{NewFile, Recorder},
-    target::{Target, TargetError, process::Process},
+    target::{TargetError, process::Process},
 };
 use anyhow::{Context, Result, anyhow, ensure};
 use gmp_probe_common::{ids::Pid, time::Nanos};
@@ -140,17 +140,6 @@ async fn watch(args: Args) -> Result<ExitCode> {
     let status = outlet.finish()?;
     child.map(take_leave).transpose()?;
     Ok(status)
-}
-
-/// A pid from `$!` may be a few milliseconds ahead of its runtime.
-async fn open_once_started(process: Process) -> Result<Target, TargetError> {
-    let mut opened = Target::open(process);
-    for _ in 0..1000 {
-        let Err(TargetError::NotStarted(starting)) = opened else { break };
-        tokio::time::sleep(Duration::from_millis(1)).await;
-        opened = starting.retry();
-    }
-    opened
 }
 
 /// Starts the program under the probes, and returns once it is a Go program.

@@ -1,0 +1,198 @@
+//! `gmp-probe serve`: metrics of many processes, for Prometheus.
+
+mod fleet;
+mod http;
+mod scout;
+
+use super::{
+    select::parse_pid,
+    tracing::{StopSignals, Tracing, block_on, open_once_started},
+};
+use crate::{
+    capture::{Capacity, Collector, Options},
+    event::Ending,
+    target::{Target, process::Process},
+};
+use anyhow::{Context, Result, anyhow, ensure};
+use clap::ArgGroup;
+use fleet::Fleet;
+use gmp_probe_common::ids::Pid;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use scout::News;
+use std::{
+    io,
+    net::{Ipv4Addr, SocketAddr, ToSocketAddrs},
+    process::ExitCode,
+};
+use tokio::net::TcpListener;
+
+const DEFAULT_PORT: u16 = 9464;
+/// Of all processes together. Only threads that wake need room.
+const MAX_THREADS: u32 = 32_768;
+
+#[derive(clap::Args)]
+#[command(group = ArgGroup::new("targets").args(["pid", "all"]).required(true))]
+pub struct Args {
+    /// The processes to watch
+    #[arg(short, long, num_args = 1.., value_parser = parse_pids, help_heading = "Target")]
+    pid: Vec<Pids>,
+
+    /// Watch every Go process, as they come and go
+    #[arg(short, long, help_heading = "Target")]
+    all: bool,
+
+    /// The most processes that --all watches at once
+    #[arg(long, default_value_t = 256, value_name = "COUNT", conflicts_with = "pid")]
+    #[arg(value_parser = clap::value_parser!(u16).range(1..=4096), help_heading = "Target")]
+    max_processes: u16,
+
+    /// Where to serve /metrics: HOST:PORT, a port of 127.0.0.1, or :PORT for every interface
+    #[arg(short, long, default_value = "127.0.0.1:9464", value_name = "ADDR")]
+    #[arg(value_parser = parse_address)]
+    listen: SocketAddr,
+
+    #[command(flatten)]
+    tracing: Tracing,
+}
+
+/// One argument can hold several, as `pidof` and `pgrep -d,` print them.
+#[derive(Clone, Debug, PartialEq)]
+struct Pids(Vec<Pid>);
+
+fn parse_pids(text: &str) -> Result<Pids, &'static str> {
+    let words = text.split([',', ' ', '\n']).filter(|word| !word.is_empty());
+    let pids = words.map(parse_pid).collect::<Result<Vec<_>, _>>().ok();
+    pids.filter(|pids| !pids.is_empty()).map(Pids).ok_or("a pid is a positive number")
+}
+
+fn parse_address(text: &str) -> Result<SocketAddr, &'static str> {
+    let text = text.trim();
+    let candidates = match (text.parse(), text.strip_prefix(':').map(str::parse)) {
+        (Ok(port), _) => return Ok((Ipv4Addr::LOCALHOST, port).into()),
+        (_, Some(Ok(port))) => return Ok((Ipv4Addr::UNSPECIFIED, port).into()),
+        _ => text.to_socket_addrs().or_else(|_| (text, DEFAULT_PORT).to_socket_addrs()),
+    };
+    let address = candidates.ok().and_then(|all| all.min_by_key(SocketAddr::is_ipv6));
+    address.ok_or("give an address of this host and a port, as in 127.0.0.1:9464 or [::1]:9464")
+}
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    // Each process takes about ten descriptors, and the usual soft limit is 1024.
+    let hard = getrlimit(Resource::Nofile).maximum;
+    setrlimit(Resource::Nofile, Rlimit { current: hard, maximum: hard })?;
+    block_on(serve(args))
+}
+
+async fn serve(args: Args) -> Result<ExitCode> {
+    let mut signals = StopSignals::listen()?;
+    let listener = listen(args.listen).await?;
+    let address = listener.local_addr()?;
+    let named = open_named(args.pid.iter().flat_map(|pids| &pids.0)).await?;
+    let targets = if args.all { args.max_processes } else { named.len().try_into()? };
+    let options = args.tracing.options(Capacity { targets, threads: MAX_THREADS });
+    // No metric comes from the detail layer.
+    let mut collector = Collector::start(Options { detail: false, ..options })?;
+    let mut fleet = Fleet::new(options.threshold);
+    for target in named {
+        watch(target, &mut collector, &mut fleet)?;
+    }
+    let mut scout = args.all.then(|| scout::spawn(targets.into())).transpose()?;
+    let mut scrapes = http::spawn(listener);
+    let mut announced = false;
+    let mut has_looked = !args.all;
+    loop {
+        if has_looked && !std::mem::replace(&mut announced, true) {
+            announce(collector.pids().count(), args.all, address)?;
+        }
+        tokio::select! {
+            () = collector.wait() => {}
+            () = signals.next() => break,
+            Some(scrape) = scrapes.recv(), if announced => {
+                // It fails if the client has gone.
+                _ = scrape.send(fleet.page(collector.now())?);
+            }
+            Some(news) = async { scout.as_mut()?.recv().await } => match news? {
+                News::Found(target) => watch(*target, &mut collector, &mut fleet)?,
+                News::Scanned(unwatched) => (fleet.exporter.unwatched, has_looked) = (unwatched, true),
+            }
+        }
+        collector.collect(&mut fleet.sink())?;
+        for (pid, refusal) in collector.take_refusals() {
+            if args.all {
+                // The scout takes it from here.
+                collector.release(pid, Ending::Interrupted, &mut fleet.sink())?;
+            } else {
+                log::warn!("after an exec: {refusal}");
+            }
+        }
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+async fn listen(address: SocketAddr) -> Result<TcpListener> {
+    TcpListener::bind(address).await.map_err(|error| {
+        let remedy = match error.kind() {
+            io::ErrorKind::AddrInUse => "is gmp-probe serving already? --listen takes another port",
+            _ => "--listen takes another address",
+        };
+        anyhow!("cannot listen on {address}: {error}; {remedy}")
+    })
+}
+
+/// Those that cannot be traced are left out with a warning, unless that leaves none.
+async fn open_named(pids: impl Iterator<Item = &Pid>) -> Result<Vec<Target>> {
+    let (mut targets, mut refusals) = (Vec::<Target>::new(), Vec::new());
+    for &pid in pids {
+        match async { open_once_started(Process::open(pid)?).await }.await {
+            Ok(target) if targets.iter().any(|it| it.process().pid() == target.process().pid()) => {
+            }
+            Ok(target) => targets.push(target),
+            Err(refusal) => refusals.push(anyhow::Error::from(refusal)),
+        }
+    }
+    let fatal = refusals.pop_if(|_| targets.is_empty());
+    refusals.iter().for_each(|refusal| log::warn!("{refusal:#}"));
+    fatal.map_or(Ok(targets), Err)
+}
+
+/// Fails only if the collector does: a process that cannot be watched is left out.
+fn watch(target: Target, collector: &mut Collector, fleet: &mut Fleet) -> Result<()> {
+    let process = target.process().clone();
+    let watching = collector.watch(target, &mut fleet.sink());
+    if let Err(error) = watching.with_context(|| format!("cannot trace pid {}", process.pid()))
+        && process.is_alive()
+    {
+        log::warn!("{error:#}");
+    }
+    collector.collect(&mut fleet.sink())
+}
+
+fn announce(watched: usize, all: bool, address: SocketAddr) -> Result<()> {
+    ensure!(all || watched > 0, "none of the processes can be watched");
+    let plural = if watched == 1 { "" } else { "es" };
+    let later = if all { " and any that start" } else { "" };
+    anstream::eprintln!(
+        "Watching {watched} Go process{plural}{later}; metrics are at http://{address}/metrics"
+    );
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_address_stays_on_loopback_unless_it_says_otherwise() {
+        let parsed = |text| parse_address(text).map(|address| address.to_string());
+        assert_eq!(parsed("9100").unwrap(), "127.0.0.1:9100");
+        assert_eq!(parsed("127.0.0.2").unwrap(), "127.0.0.2:9464");
+        assert_eq!(parsed("[::1]:1").unwrap(), "[::1]:1");
+        assert_eq!(parsed(":9100").unwrap(), "0.0.0.0:9100");
+    }
+
+    #[test]
+    fn pids_come_as_pidof_and_pgrep_print_them() {
+        assert_eq!(parse_pids("1 2,3\n"), Ok(Pids(vec![Pid(1), Pid(2), Pid(3)])));
+        assert!(parse_pids("").is_err() && parse_pids("1,x").is_err());
+    }
+}

@@ -1,0 +1,229 @@
+use crate::{
+    incident,
+    puppet::{GMP_PROBE, Puppet, assert_refusal, build, innermost, run, wrapped},
+};
+use anyhow::{Context, Result, ensure};
+use serde_json::Value;
+use std::{
+    collections::HashMap,
+    fs::{self, File},
+    io::Write,
+    net::{TcpListener, TcpStream},
+    os::unix::fs::PermissionsExt,
+    path::{Path, PathBuf},
+    process::Command,
+    thread,
+    time::{Duration, Instant},
+};
+use xtask::{
+    debian,
+    go::Version,
+    harness::{Exporter, Metrics, Process, Server, exclusive, get, items},
+    host::Arch,
+    workspace,
+};
+
+fn serve(pids: &[u32]) -> Command {
+    let mut command = Command::new(GMP_PROBE);
+    command.args(["serve", "--pid"]).args(pids.iter().map(u32::to_string));
+    command
+}
+
+fn shipped(name: &str) -> PathBuf {
+    workspace::root().join("packaging/prometheus").join(name)
+}
+
+fn promtool() -> Result<Command> {
+    Ok(Command::new(debian::unpack("prometheus", Arch::HOST)?.join("usr/bin/promtool")))
+}
+
+fn assert_promtool_passes(metrics: &Metrics) -> Result<()> {
+    let page = tempfile::NamedTempFile::new()?;
+    fs::write(&page, &metrics.0)?;
+    let output = promtool()?.args(["check", "metrics"]).stdin(File::open(&page)?).output()?;
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    Ok(())
+}
+
+#[test]
+fn promtool_passes_the_rules_and_their_tests() -> Result<()> {
+    run(promtool()?.args(["check", "rules"]).arg(shipped("alerts.yml")))?.succeeded()?;
+    run(promtool()?.args(["test", "rules"]).arg(shipped("alerts_test.yml")))?.succeeded().map(drop)
+}
+
+#[test]
+fn a_real_prometheus_alerts_on_the_sick_process_alone() -> Result<()> {
+    let _alone = exclusive()?;
+    let (sick, healthy) = (incident("cgo_p_held", &[])?, incident("ok_long_cgo", &[])?);
+    let exporter = Exporter::spawn(&mut serve(&[sick.pid(), healthy.pid()]))?;
+    let prometheus =
+        Server::prometheus_scraping(Some(exporter.address), &[&shipped("alerts.yml")])?;
+    let labels_of = |query: &str| -> Result<Vec<Value>> {
+        let answer = get(prometheus.address, &format!("/api/v1/query?query={query}"))?;
+        let answer: Value = serde_json::from_str(&answer)?;
+        Ok(items(&answer["data"]["result"])?.iter().map(|it| it["metric"].clone()).collect())
+    };
+
+    let deadline = Instant::now() + Duration::from_secs(60);
+    let firing = loop {
+        let firing = labels_of("ALERTS%7Balertstate=%22firing%22%7D")?;
+        if !firing.is_empty() {
+            break firing;
+        }
+        ensure!(Instant::now() < deadline, "no alert fired:\n{}", exporter.scrape()?.0);
+        thread::sleep(Duration::from_millis(500));
+    };
+    let [alert] = &firing[..] else { panic!("more than one alert: {firing:?}") };
+    assert_eq!(
+        [&alert["alertname"], &alert["kind"], &alert["process"]],
+        ["GoSchedulerStalls", "p_held_in_cgo", "cgo_p_held"]
+    );
+    assert_eq!(labels_of("gmp_probe_threads")?.len(), 2, "Prometheus has both processes");
+
+    let metrics = exporter.scrape()?;
+    let held = |pid: u32| [("pid", pid.to_string()), ("kind", "p_held_in_cgo".into())];
+    let [in_sick, in_healthy] = [sick.pid(), healthy.pid()].map(|pid| {
+        let labels = held(pid);
+        metrics.sum("stall_seconds_total", &labels.each_ref().map(|(key, it)| (*key, it.as_str())))
+    });
+    assert!(in_healthy.context("it has a series")? < in_sick.unwrap() / 10.0, "{}", metrics.0);
+    let blamed = metrics.sum("culprit_stall_seconds_total", &[("culprit", "main.holdPInCgo")]);
+    assert!(blamed > in_sick.map(|all| all * 0.9), "{}", metrics.0);
+
+    let rules = fs::read_to_string(shipped("alerts.yml"))?;
+    let words = rules.split(|c: char| !c.is_alphanumeric() && c != '_');
+    for name in words.filter(|word| word.starts_with("gmp_probe_")) {
+        assert!(metrics.0.contains(&format!("# TYPE {name} ")), "the rules use {name}");
+    }
+    let manual = fs::read_to_string(workspace::root().join("docs/fleet.md"))?;
+    for family in metrics.0.lines().filter_map(|line| line.strip_prefix("# TYPE gmp_probe_")) {
+        let name = family.split(' ').next().unwrap();
+        assert!(manual.contains(&format!("`{name}`")), "docs/fleet.md lacks {name}");
+    }
+    assert_promtool_passes(&metrics)
+}
+
+fn voluntary_switches(pid: u32) -> Result<f64> {
+    let threads = fs::read_dir(format!("/proc/{pid}/task"))?.map(|thread| {
+        let status = fs::read_to_string(thread?.path().join("status"))?;
+        let count = status.lines().find_map(|line| line.strip_prefix("voluntary_ctxt_switches:"));
+        Ok(count.context("the kernel counts switches")?.trim().parse::<f64>()?)
+    });
+    threads.sum()
+}
+
+#[test]
+fn counters_agree_with_the_kernel_and_never_fall_even_when_sleeps_are_summed() -> Result<()> {
+    let mut puppet = Puppet::start("puppet", Version::NEWEST)?;
+    let exporter = Exporter::spawn(serve(&[puppet.pid]).args(["--budget", "0.001%"]))?;
+    let is_summing = |it: &Metrics| it.sum("capture_level", &[("level", "summed")]) == Some(1.0);
+    let first = exporter.scrape_until(is_summing)?;
+    let switches_before = voluntary_switches(puppet.pid)?;
+    puppet.order("churn")?;
+    (0..10).try_for_each(|_| puppet.order("progress"))?;
+    let switches = voluntary_switches(puppet.pid)? - switches_before;
+
+    let gain =
+        |it: &Metrics, name| it.sum(name, &[]).unwrap() - first.sum(name, &[]).unwrap_or(0.0);
+    let last = exporter.scrape_until(|it| gain(it, "sleeps_total") >= switches)?;
+    assert!(gain(&last, "sleeps_total") <= voluntary_switches(puppet.pid)?, "{}", last.0);
+    assert!(gain(&last, "wakes_total") >= switches * 0.9, "{}", last.0);
+    assert_eq!(last.sum("wake_latency_seconds_count", &[]), last.sum("wakes_total", &[]));
+    let now: HashMap<_, _> = last.series().collect();
+    for (series, before) in first.series().filter(|(it, _)| it.contains("_total")) {
+        assert!(now[series] >= before, "{series} fell from {before} to {}", now[series]);
+    }
+    Ok(())
+}
+
+#[test]
+fn a_hung_process_shows_while_it_hangs() -> Result<()> {
+    let mut parked = Puppet::start("parked", Version::NEWEST)?;
+    let exporter = Exporter::spawn(&mut serve(&[parked.pid]))?;
+    parked.order("raw")?;
+    parked.order("ping")?;
+    parked.process.send_line("gc")?;
+    let kind = [("kind", "slow_stop_the_world")];
+    exporter.scrape_until(|it| it.sum("ongoing_stall_seconds", &kind) > Some(1.0)).map(drop)
+}
+
+/// A working program whose binary claims a Go that gmp-probe refuses.
+fn too_old(directory: &Path) -> Result<PathBuf> {
+    let mut binary = fs::read(build("parked", Version::NEWEST)?)?;
+    let places: Vec<_> = memchr::memmem::find_iter(&binary, "go1.26").collect();
+    places.into_iter().for_each(|at| binary[at..][..6].copy_from_slice(b"go1.15"));
+    let path = directory.join("ancient");
+    fs::write(&path, binary)?;
+    fs::set_permissions(&path, fs::Permissions::from_mode(0o755))?;
+    Ok(path)
+}
+
+#[test]
+fn all_follows_processes_as_they_come_and_go() -> Result<()> {
+    let mut alone = wrapped("unshare --pid --fork --mount-proc --kill-child", GMP_PROBE);
+    let exporter = Exporter::spawn(alone.args(["serve", "--all", "--max-processes", "2"]))?;
+    let serving = innermost(exporter.process.pid());
+    let beside = format!("nsenter --pid --mount --target {serving}");
+    let start = |program: &Path| Puppet::spawn(&mut wrapped(&beside, program));
+    let has = |it: &Metrics, name| it.sum("threads", &[("process", name)]).is_some();
+    let left_out = |it: &Metrics, reason| it.sum("unwatched_processes", &[("reason", reason)]);
+    assert_eq!(exporter.scrape()?.sum("processes", &[]), Some(0.0));
+
+    let directory = tempfile::tempdir()?;
+    let _ancient = start(&too_old(directory.path())?)?;
+    let mut puppet = start(&build("puppet", Version::OLDEST)?)?;
+    let mut odd = start(&build("puppet", Version::NEWEST)?)?;
+    odd.order("rename a\"b\\c}")?;
+    let metrics = exporter.scrape_until(|it| has(it, "puppet") && has(it, r#"a\"b\\c}"#))?;
+    assert_eq!(left_out(&metrics, "unsupported"), Some(1.0));
+    assert_promtool_passes(&metrics)?;
+
+    let parked = start(&build("parked", Version::NEWEST)?)?;
+    exporter.scrape_until(|it| left_out(it, "over_limit") == Some(1.0))?;
+    puppet.process.send_line("exec /bin/cat")?;
+    exporter.scrape_until(|it| has(it, "parked") && !it.0.contains("\"puppet\""))?;
+    drop((odd, parked));
+    exporter.scrape_until(|it| !it.0.contains("pid="))?;
+
+    run(Command::new("kill").arg(serving.to_string()))?.succeeded()?;
+    let stderr = exporter.process.finish()?.succeeded()?.stderr;
+    assert_eq!(stderr.matches("(ancient)").count(), 1, "{stderr}");
+    Ok(())
+}
+
+#[test]
+fn clients_that_hang_on_block_nothing() -> Result<()> {
+    let puppet = Puppet::start("puppet", Version::NEWEST)?;
+    let exporter = Exporter::spawn(&mut serve(&[puppet.pid]))?;
+    let connect = |request: &str| -> Result<TcpStream> {
+        let mut client = TcpStream::connect(exporter.address)?;
+        client.write_all(request.as_bytes())?;
+        Ok(client)
+    };
+    let _silent = (0..200).map(|_| connect("GET /met")).collect::<Result<Vec<_>>>()?;
+    // More than the sockets' buffers hold, and never read.
+    let _deaf = connect(&"GET /metrics HTTP/1.1\r\n\r\n".repeat(2000))?;
+    let events = exporter.scrape()?.sum("events_total", &[]);
+    exporter.scrape_until(|it| it.sum("events_total", &[]) > events)?;
+    assert!(get(exporter.address, "/other").unwrap_err().to_string().contains("404"));
+    exporter.stop().map(drop)
+}
+
+#[test]
+fn a_bad_pid_stops_only_itself_and_a_taken_port_is_explained() -> Result<()> {
+    let puppet = Puppet::start("puppet", Version::NEWEST)?;
+    let not_go = Process::spawn(&mut Command::new("cat"))?;
+    let exporter = Exporter::spawn(&mut serve(&[not_go.pid(), puppet.pid, puppet.pid]))?;
+    assert_eq!(exporter.scrape()?.sum("processes", &[]), Some(1.0));
+    assert!(exporter.stop()?.stderr.contains("not a Go program"));
+
+    let refusal = run(serve(&[not_go.pid()]).args(["--listen", "0"]))?;
+    assert_refusal(&refusal, &[&not_go.pid().to_string(), "not a Go program"]);
+    let taken = TcpListener::bind("127.0.0.1:0")?;
+    let address = taken.local_addr()?.to_string();
+    assert_refusal(
+        &run(serve(&[puppet.pid]).args(["--listen", &address]))?,
+        &[&address, "--listen"],
+    );
+    Ok(())
+}
