@@ -1,6 +1,6 @@
 use crate::{
     incident,
-    puppet::{GMP_PROBE, Puppet, assert_refusal, build, innermost, run, wrapped},
+    puppet::{GMP_PROBE, Puppet, assert_refusal, build, innermost, json, run, wrapped},
 };
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
@@ -225,5 +225,35 @@ fn a_bad_pid_stops_only_itself_and_a_taken_port_is_explained() -> Result<()> {
         &run(serve(&[puppet.pid]).args(["--listen", &address]))?,
         &[&address, "--listen"],
     );
+    Ok(())
+}
+
+#[test]
+fn bad_stalls_are_recorded_and_only_old_recordings_make_room() -> Result<()> {
+    let _alone = exclusive()?;
+    let sick = incident("cgo_p_held", &[])?;
+    let directory = tempfile::tempdir()?;
+    let record_one = |cap: &str| -> Result<PathBuf> {
+        let mut command = serve(&[sick.pid()]);
+        command.args(["--record-over", "8ms", "--record-cap", cap, "--record-dir"]);
+        let mut exporter = Exporter::spawn(command.arg(directory.path()))?;
+        let line = exporter.process.await_stderr("Recorded ")?;
+        exporter
+            .scrape_until(|it| it.sum("recordings_total", &[("outcome", "saved")]) == Some(1.0))?;
+        exporter.stop()?;
+        Ok(line["Recorded ".len()..].trim_end().into())
+    };
+    let first = record_one("1GB")?;
+    let mut report = Command::new(GMP_PROBE);
+    let report = json(report.arg("report").arg(&first))?;
+    assert_eq!(report["findings"][0]["culprit"]["function"], "main.holdPInCgo");
+
+    File::options().write(true).open(&first)?.set_len(10_000_000)?;
+    let [kept, foreign] = ["keep.gmp", "stall-20000101T000000.000Z-notes.gmp"]
+        .map(|name| directory.path().join(name));
+    fs::copy(&first, &kept)?;
+    fs::write(&foreign, "not a recording")?;
+    let second = record_one("10MB")?;
+    assert_eq!([first, second, kept, foreign].map(|it| it.exists()), [false, true, true, true]);
     Ok(())
 }

@@ -1,8 +1,9 @@
 //! The watched processes: a model and counters for each, which go when it does.
 
+use super::recorder::{Flight, Recorder};
 use crate::{
     event::{Event, What},
-    model::Model,
+    model::{Both, Model},
     output::metrics::{Counters, Exporter, Page},
 };
 use anyhow::Result;
@@ -12,6 +13,7 @@ use gmp_probe_common::{
     time::{Nanos, Timestamp},
 };
 use rustc_hash::FxHashMap;
+use std::sync::atomic::Ordering::Relaxed;
 
 /// However many clients ask, the page is made no more often than this.
 const PAGE_LIFE: Nanos = Nanos::from_millis(500);
@@ -19,20 +21,23 @@ const PAGE_LIFE: Nanos = Nanos::from_millis(500);
 struct Member {
     model: Model,
     counters: Counters,
+    flight: Option<Flight>,
 }
 
-pub struct Fleet {
+pub struct Fleet<'r> {
     pub exporter: Exporter,
+    recorder: Option<&'r Recorder>,
     threshold: Nanos,
     members: FxHashMap<Pid, Box<Member>>,
     metered_at: Timestamp,
     page: Option<(Timestamp, Bytes)>,
 }
 
-impl Fleet {
-    pub fn new(threshold: Nanos) -> Self {
+impl<'r> Fleet<'r> {
+    pub fn new(threshold: Nanos, recorder: Option<&'r Recorder>) -> Self {
         Self {
             exporter: Exporter::default(),
+            recorder,
             threshold,
             members: FxHashMap::default(),
             metered_at: Timestamp::NEVER,
@@ -49,7 +54,9 @@ impl Fleet {
             What::Start(host) => {
                 log::info!("watching {} (pid {pid})", host.name);
                 let model = Model::new(*host.clone(), event.at, self.threshold);
-                self.members.insert(pid, Box::new(Member { model, counters: Counters::default() }));
+                let flight = self.recorder.map(Recorder::new_flight);
+                let member = Member { model, counters: Counters::default(), flight };
+                self.members.insert(pid, Box::new(member));
             }
             // Every process gets a copy.
             What::Meter(meter) if event.at > self.metered_at => {
@@ -59,17 +66,32 @@ impl Fleet {
             _ => {}
         }
         let Some(member) = self.members.get_mut(&pid) else { return };
-        member.counters.note(&event);
-        member.model.apply(&event, &mut member.counters);
-        if member.model.ending().is_some() {
-            log::info!("no longer watching {} (pid {pid})", member.model.name());
+        let Member { model, counters, flight } = &mut **member;
+        counters.note(&event);
+        match self.recorder.zip(flight.as_mut()) {
+            Some((recorder, flight)) => {
+                model.apply(&event, &mut Both(counters, &mut flight.trigger));
+                recorder.note(flight, event, model);
+            }
+            None => model.apply(&event, counters),
+        }
+        if model.ending().is_some() {
+            log::info!("no longer watching {} (pid {pid})", model.name());
             self.members.remove(&pid);
         }
+    }
+
+    pub fn has_recording_due(&self, pid: Pid) -> bool {
+        self.members.get(&pid).and_then(|it| it.flight.as_ref()).is_some_and(Flight::is_due)
     }
 
     pub fn page(&mut self, now: Timestamp) -> Result<Bytes> {
         if let Some((_, page)) = self.page.as_ref().filter(|(made, _)| now - *made < PAGE_LIFE) {
             return Ok(page.clone());
+        }
+        if let Some(Recorder { outcomes, .. }) = self.recorder {
+            self.exporter.recordings = outcomes.saved.load(Relaxed);
+            self.exporter.failed_recordings = outcomes.failed.load(Relaxed);
         }
         let mut members: Vec<_> = self.members.iter_mut().collect();
         members.sort_by_key(|(pid, _)| **pid);

@@ -1,7 +1,9 @@
 //! `gmp-probe serve`: metrics of many processes, for Prometheus.
 
+mod archive;
 mod fleet;
 mod http;
+mod recorder;
 mod scout;
 
 use super::{
@@ -17,6 +19,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use clap::ArgGroup;
 use fleet::Fleet;
 use gmp_probe_common::ids::Pid;
+use recorder::{Recorder, Recordings};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use scout::News;
 use std::{
@@ -53,6 +56,9 @@ pub struct Args {
 
     #[command(flatten)]
     tracing: Tracing,
+
+    #[command(flatten)]
+    recordings: Recordings,
 }
 
 /// One argument can hold several, as `pidof` and `pgrep -d,` print them.
@@ -80,10 +86,13 @@ pub fn run(args: Args) -> Result<ExitCode> {
     // Each process takes about ten descriptors, and the usual soft limit is 1024.
     let hard = getrlimit(Resource::Nofile).maximum;
     setrlimit(Resource::Nofile, Rlimit { current: hard, maximum: hard })?;
-    block_on(serve(args))
+    let recorder = Recorder::start(&args.recordings, args.tracing.threshold)?;
+    let served = block_on(serve(&args, Fleet::new(args.tracing.threshold, recorder.as_ref())));
+    recorder.into_iter().for_each(Recorder::finish);
+    served.map(|()| ExitCode::SUCCESS)
 }
 
-async fn serve(args: Args) -> Result<ExitCode> {
+async fn serve(args: &Args, mut fleet: Fleet<'_>) -> Result<()> {
     let mut signals = StopSignals::listen()?;
     let listener = listen(args.listen).await?;
     let address = listener.local_addr()?;
@@ -92,7 +101,6 @@ async fn serve(args: Args) -> Result<ExitCode> {
     let options = args.tracing.options(Capacity { targets, threads: MAX_THREADS });
     // No metric comes from the detail layer.
     let mut collector = Collector::start(Options { detail: false, ..options })?;
-    let mut fleet = Fleet::new(options.threshold);
     for target in named {
         watch(target, &mut collector, &mut fleet)?;
     }
@@ -126,7 +134,11 @@ async fn serve(args: Args) -> Result<ExitCode> {
             }
         }
     }
-    Ok(ExitCode::SUCCESS)
+    // A recording that is due is saved at its process's `End`.
+    let mut last: Vec<_> = collector.pids().collect();
+    last.retain(|pid| fleet.has_recording_due(*pid));
+    last.into_iter()
+        .try_for_each(|pid| collector.release(pid, Ending::Interrupted, &mut fleet.sink()))
 }
 
 async fn listen(address: SocketAddr) -> Result<TcpListener> {
