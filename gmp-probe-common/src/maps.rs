@@ -100,6 +100,11 @@ pub struct TargetState {
     pub ordinary_samples: RateLimit,
     pub ordinary_stacks: RateLimit,
     pub suspect_samples: RateLimit,
+    pub sampled_at: Timestamp,
+    /// The last sample found no free P.
+    pub crowded: u32,
+    /// How many more switch-outs are sampled in any case, because the last free P was taken to sleep.
+    pub follow_ups: u32,
     pub descriptor_ready_at: Timestamp,
     pub followed: Turn,
     /// The goroutines that were last seen waiting.

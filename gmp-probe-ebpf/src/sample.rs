@@ -63,6 +63,7 @@ fn read_and_send(context: &mut Context, focus: Address) {
     let procs = context.scratch.count.get().min(MAX_PROCS_PER_SAMPLE);
     let bytes = core::mem::offset_of!(SampleRecord, procs) + procs * size_of::<Proc>();
     send(context.state, &raw const context.scratch.sample.header, bytes);
+    (context.state.sampled_at, context.state.crowded) = (context.now, crowded(context).into());
     if crowded(context) {
         describe_waiters(
             context,

@@ -11,13 +11,17 @@ use crate::{
 use gmp_probe_common::{
     ids::{Address, PId, Syscall, Tid},
     kinds::{Occasion, RecordKind, SleepReason, WakeCause},
-    maps::{Sum, ThreadState},
+    maps::{Sampling, Sum, TargetState, ThreadState},
     records::Sleep,
     time::{Nanos, Timestamp},
 };
 
 /// A wake may overtake the switch-out that it ends, but not by more than this.
 const EARLY_WAKE: Nanos = Nanos::from_micros(200);
+
+/// While a P is free, stalls begin with a tick or a held P, which bring their own samples.
+const CALM_GAP: Nanos = Nanos::from_millis(8);
+const FOLLOW_UPS: u32 = 2;
 
 #[inline(always)]
 pub fn leave(hit: &Hit, task: Task, preempted_in_kernel: bool) {
@@ -76,7 +80,7 @@ fn look_around(context: &mut Context) {
         stack = core::mem::replace(&mut context.thread.last_site, site) != site || sample;
         context.scratch.same_stack = !stack;
     } else {
-        sample = state.ordinary_samples.allows(now, sampling.ordinary_gap);
+        sample = wants_ordinary_sample(state, context.thread, sampling, now);
         stack = has_telling_stack(context.thread)
             && state.ordinary_stacks.allows(now, sampling.ordinary_gap);
     }
@@ -84,8 +88,31 @@ fn look_around(context: &mut Context) {
     if sample {
         sample::take(context, context.scratch.own.p_address, Occasion::SwitchOut);
     }
+    if holds_p && context.state.crowded != 0 {
+        context.state.follow_ups = FOLLOW_UPS;
+    }
     if core::hint::black_box(&context.scratch).wants_stack {
         send_sleep_stack(context);
+    }
+}
+
+#[inline(always)]
+fn wants_ordinary_sample(
+    state: &mut TargetState,
+    thread: &ThreadState,
+    sampling: &Sampling,
+    now: Timestamp,
+) -> bool {
+    let reason = thread.absence.reason;
+    // The poller, or a thread back from a call, may just have queued work and found no P for it.
+    if state.follow_ups > 0 && matches!(reason, SleepReason::Idle | SleepReason::NoP) {
+        state.follow_ups -= 1;
+        return true;
+    }
+    if state.crowded != 0 || matches!(reason, SleepReason::NoP | SleepReason::StopTheWorld) {
+        state.ordinary_samples.allows(now, sampling.ordinary_gap)
+    } else {
+        now - state.sampled_at >= CALM_GAP
     }
 }
 

@@ -9,7 +9,10 @@ pub const SUM_BELOW: Nanos = Nanos::from_millis(1);
 /// The governor aims below the budget, since it acts only after the fact.
 const AIM: f64 = 0.8;
 /// A burst may spend what this long a quiet spell has saved.
-const MOST_SAVED: Nanos = Nanos::from_millis(400);
+const MOST_SAVED: Nanos = Nanos::from_secs(1);
+/// Each level starts with this much, so that one noisy span does not shed the next as well.
+const FRESH_START: Nanos = Nanos::from_millis(200);
+const SECOND_THOUGHTS: Nanos = Nanos::from_secs(120);
 const FIRST_RETRY: Nanos = Nanos::from_secs(2);
 const LONGEST_RETRY: Nanos = Nanos::from_secs(300);
 
@@ -42,11 +45,11 @@ pub struct Basis {
 struct Allowance(Option<f64>);
 
 impl Allowance {
-    /// Returns whether it was enough. Debts are forgiven, so that one costly span sheds one level.
+    /// Returns whether it was enough. If not, the debt is forgiven.
     fn spend(&mut self, cost: Nanos, span: Nanos, rate: f64) -> bool {
         let most = rate * MOST_SAVED.as_secs_f64();
-        let left = self.0.unwrap_or(most / 2.0) + rate * span.as_secs_f64() - cost.as_secs_f64();
-        self.0 = Some(left.clamp(0.0, most));
+        let left = self.0.unwrap_or(most) + rate * span.as_secs_f64() - cost.as_secs_f64();
+        self.0 = Some(if left < 0.0 { rate * FRESH_START.as_secs_f64() } else { left.min(most) });
         left >= 0.0
     }
 }
@@ -136,6 +139,9 @@ impl Governor {
             }
         } else {
             self.calm = Nanos::ZERO;
+            // What was too dear may have been a passing cost, such as reading a library's symbols.
+            let doubt = 1.0 + span.share_of(SECOND_THOUGHTS);
+            self.too_dear_at.iter_mut().for_each(|rate| *rate *= doubt);
         }
         self.level
     }
@@ -166,12 +172,14 @@ mod tests {
     }
 
     #[test]
-    fn it_sheds_just_enough_within_a_second_and_stays_there() {
+    fn it_sheds_just_enough_within_a_second_and_seldom_tries_for_more() {
         for (rate, level) in
             [(10_000, Level::Base), (18_000, Level::Sparse), (70_000, Level::Summed)]
         {
-            let levels = run(&mut Governor::new(Probes::Auto, 0.01, false), rate, 600);
-            assert!(levels[9..].iter().all(|it| *it == level), "{rate}/s: {levels:?}");
+            let levels = run(&mut Governor::new(Probes::Auto, 0.01, false), rate, 6000);
+            assert!(levels[9..100].iter().all(|it| *it == level), "{rate}/s: {:?}", &levels[..100]);
+            let settled = levels.iter().filter(|it| **it == level).count();
+            assert!(settled > 5000 && levels.iter().all(|it| *it <= level), "{rate}/s: {settled}");
         }
     }
 
@@ -186,12 +194,9 @@ mod tests {
     fn bystanders_cost_the_detail_layer_and_no_more() {
         let mut governor = Governor::new(Probes::Auto, 0.01, false);
         let cost = Cost { bystanders: Nanos::from_millis(5), ..Cost::default() };
-        for _ in 0..10 {
-            assert_eq!(
-                governor.decide(Bill { span: SPAN, cost, switches: 10 }, BASIS),
-                Level::Base
-            );
-        }
+        let levels =
+            [(); 15].map(|()| governor.decide(Bill { span: SPAN, cost, switches: 10 }, BASIS));
+        assert_eq!(levels[2..], [Level::Base; 13]);
     }
 
     #[test]

@@ -183,5 +183,10 @@ fn explain(error: anyhow::Error) -> anyhow::Error {
              it CAP_BPF and CAP_PERFMON (`gmp-probe doctor` lists all that it needs)"
         );
     }
-    error.context("this kernel refuses the probes (`gmp-probe doctor` may say why)")
+    // A verifier's log runs to hundreds of lines.
+    log::debug!("{error:#}");
+    anyhow!(
+        "this kernel refuses the probes: {error}: {}; -v shows all that it said",
+        error.root_cause()
+    )
 }

@@ -35,7 +35,7 @@ pub fn remedies(kind: Kind, chief: Option<&Suspect>, model: &Model) -> Vec<Strin
     let (gomaxprocs, cpus) = (model.procs().len(), usable_cpus(model));
     let is_collector =
         chief.and_then(Suspect::stack).is_some_and(|it| it.culprit().collector_work().is_some());
-    let is_itself = matches!(chief, Some(Suspect::Process(it)) if it.pid == Some(model.host().pid));
+    let is_itself = chief.is_some_and(|it| it.is_process(model.host().pid));
     let remedies: &[&str] = match kind {
         Kind::PHeldInCgo => &[
             "Raise GOMAXPROCS, or allow fewer concurrent C calls than there are Ps.",

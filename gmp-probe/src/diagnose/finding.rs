@@ -140,6 +140,11 @@ fn evidence(group: &Group, model: &Model) -> Vec<String> {
             throttling.throttled_periods,
             throttling.periods
         ));
+    } else if group.suspects.chief().is_some_and(|it| it.is_process(model.host().pid)) {
+        evidence.push(format!(
+            "Its own threads had the CPU; it may use {}.",
+            model.host().allowed_cpus
+        ));
     } else if gomaxprocs > 1 && !matches!(group.kind, Kind::CpuContention | Kind::LostWakeup) {
         evidence
             .push(format!("In the worst episode this took {} of {gomaxprocs} Ps.", worst.procs));

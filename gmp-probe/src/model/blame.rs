@@ -26,6 +26,22 @@ pub(super) struct Charge {
     pub chief: Option<(PId, Interval, ProcSpan, f64)>,
 }
 
+fn is_hold(cause: Cause) -> bool {
+    use Kind::{
+        PHeldInCgo, PHeldInPageFault, PHeldInRawSyscall, PHeldInSyscall, RuntimeLockContention,
+    };
+    matches!(
+        cause,
+        Cause::Found(
+            PHeldInCgo
+                | PHeldInSyscall
+                | PHeldInRawSyscall
+                | PHeldInPageFault
+                | RuntimeLockContention
+        )
+    )
+}
+
 impl Charge {
     fn new(cause: Cause) -> Self {
         Self { cause, weight: 0.0, suspects: Suspects::default(), procs: Vec::new(), chief: None }
@@ -76,7 +92,10 @@ impl Model {
             // A P was free, and the thread that would have used it had no CPU.
             self.rivals(window, waits_for_cpu())
         } else {
+            // Free Ps that come and go need not steal from a held one.
             self.missing_wake(wait)
+                .or_else(|| Some(self.proc_holders(wait)).filter(|it| is_hold(it.cause)))
+                .unwrap_or(Charge::new(Cause::Unexplained))
         }
     }
 
@@ -114,8 +133,8 @@ impl Model {
         }
     }
 
-    /// The charge for a span in which the P's holder had no CPU. If the process's own threads had it,
-    /// the Ps were as busy as they could be, and the charge is `busy`.
+    /// The charge for a span in which the P's holder had no CPU. With more Ps than CPUs they take turns,
+    /// so if the process's own threads had it, the Ps were as busy as they could be, and the charge is `busy`.
     fn charge_for_holder(
         &self,
         extent: Interval,
@@ -124,7 +143,12 @@ impl Model {
     ) -> (Cause, Option<Suspect>) {
         let own = self.cpus.waits_during(extent).filter(|wait| Some(wait.tid) == span.holder);
         match own.max_by_key(|wait| wait.during.overlap(extent)) {
-            Some(wait) if wait.rival != Rival::Own => self.charge_for_cpu(wait),
+            Some(wait)
+                if wait.rival != Rival::Own
+                    || self.procs().len() <= self.host.allowed_cpus as usize =>
+            {
+                self.charge_for_cpu(wait)
+            }
             _ => (busy, None),
         }
     }
@@ -149,7 +173,7 @@ impl Model {
             if self.only_a_poll_was_missing(wait) { Kind::NetpollStarved } else { Kind::PShortage };
         let stubborn: Vec<_> =
             self.procs.iter().flat_map(|it| unpreemptible_turns(it, wait.during)).collect();
-        let charge = self.tally(wait.during, wait.p, |extent, span| {
+        let judge = |extent, span: &ProcSpan| {
             let kind = match span.state {
                 ProcState::Running if stubborn.contains(&span.turn) => Kind::UnpreemptibleCode,
                 ProcState::Running => busy,
@@ -165,7 +189,14 @@ impl Model {
                 ProcState::Handoff | ProcState::Stopped => return None,
             };
             Some((Cause::Found(kind), code(span)))
-        });
+        };
+        let charge = self.tally(wait.during, wait.p, judge);
+        if is_hold(charge.cause) {
+            // Any held P would have stolen the work once it was free, so among holds all weigh alike.
+            return self.tally(wait.during, None, |extent, span| {
+                judge(extent, span).filter(|(cause, _)| is_hold(*cause))
+            });
+        }
         // Busy Ps meet ticks. Without one, "busy" is only what we took them for.
         if charge.cause == Cause::Found(busy) && charge.suspects.chief().is_none() {
             Charge::new(Cause::Unexplained)
@@ -196,18 +227,19 @@ impl Model {
     }
 
     /// A P was free, and no thread was kept from a CPU.
-    fn missing_wake(&self, wait: &Wait) -> Charge {
+    fn missing_wake(&self, wait: &Wait) -> Option<Charge> {
         let looks = self.world.looks_during(wait.during);
         let watched = wait.work != Work::Goroutine && looks.clone().any(|look| look.polling);
         let nobody_looked = looks.clone().count() >= 2 && !looks.clone().any(|look| look.searching);
         let kind = match wait.work {
-            _ if watched => return Charge::new(Cause::Host),
-            _ if !nobody_looked => return Charge::new(Cause::Unexplained),
+            _ if !looks.clone().all(|look| look.p_free) => return None,
+            _ if watched => return Some(Charge::new(Cause::Host)),
+            _ if !nobody_looked => return None,
             Work::Descriptor => Kind::NetpollStarved,
             _ => Kind::LostWakeup,
         };
         let busy = |_, span: &ProcSpan| Some((Cause::Found(kind), Some(code(span)?)));
-        Charge { cause: Cause::Found(kind), ..self.tally(wait.during, wait.p, busy) }
+        Some(Charge { cause: Cause::Found(kind), ..self.tally(wait.during, wait.p, busy) })
     }
 
     /// Weighs every P's spans in `window`. Busy Ps do not steal, so work that is on one P waits for

@@ -56,8 +56,8 @@ pub struct Chain {
     pub woken: Tid,
     /// The P passed with the wake.
     pub p: Option<PId>,
-    /// The waker is sysmon.
-    pub by_sysmon: bool,
+    /// It is sysmon's handoff of a P that it has retaken.
+    pub retake: bool,
     pub new_thread: bool,
     pub stages: Stages,
     pub runnable_at: Timestamp,
@@ -90,7 +90,7 @@ impl Chain {
                     startm.known(),
                 ),
                 (Milestone::Handoffp, handoff, handoffp.known()),
-                (Milestone::Retake, handoff && self.by_sysmon, None),
+                (Milestone::Retake, self.retake, None),
             ];
             let mut next = self.runnable_at;
             for (milestone, _, seen) in stages.into_iter().filter(|(_, passed, _)| *passed) {

@@ -22,6 +22,7 @@ const MISSED_TICKS: u64 = 3;
 /// Between faults this close together, a thread mostly waits for the kernel to map the pages.
 const FAULT_TRAIN: Nanos = Nanos::from_millis(2);
 const MAX_SPANS: usize = 1 << 14;
+const GRID: Nanos = Nanos::from_micros(250);
 
 vocabulary! {
     #[derive(Serialize)]
@@ -164,10 +165,21 @@ impl ProcTimeline {
             self.spans.pop_back();
         }
         if self.spans.len() >= MAX_SPANS {
-            self.spans.pop_front();
+            self.thin_out();
         }
         self.spans.push_back(span);
         self.confirmed_at = at;
+    }
+
+    /// Under heavy wake traffic most spans last microseconds. Keeping only those that a regular grid
+    /// falls in leaves the long ones whole, and the short ones in their true proportions.
+    #[cold]
+    fn thin_out(&mut self) {
+        let cell = |span: &ProcSpan| span.from.0 / GRID.0;
+        let next_cells: Vec<_> = self.spans.iter().skip(1).map(cell).collect();
+        let (mut next_cells, first) = (next_cells.into_iter(), self.spans[0].from);
+        self.spans.retain(|span| next_cells.next() != Some(cell(span)) || span.from == first);
+        self.spans.drain(..self.spans.len().saturating_sub(MAX_SPANS * 3 / 4));
     }
 
     fn begin(&mut self, state: ProcState, holder: Option<Tid>, at: Timestamp) {

@@ -6,7 +6,6 @@ use super::{
 };
 use gmp_probe_common::{
     ids::Tid,
-    kinds::WakeCause,
     time::{Nanos, Timestamp},
 };
 use std::collections::VecDeque;
@@ -157,11 +156,12 @@ impl Model {
             vec![Moment { timed: first_span.asleep, ..by_holder(entered, first.from) }];
         let held = Interval::new(first.from, last.to);
         let near_the_end = Interval::new(wait.during.from, wait.during.to + self.host.tick_period);
-        let retakes = self.journal.chains.iter().rev().filter(|chain| {
-            chain.by_sysmon
-                && chain.cause == WakeCause::Handoff
-                && near_the_end.contains(chain.runnable_at)
-        });
+        let retakes = self
+            .journal
+            .chains
+            .iter()
+            .rev()
+            .filter(|chain| chain.retake && near_the_end.contains(chain.runnable_at));
         let retake = retakes.min_by_key(|chain| {
             (chain.p.is_some_and(|it| it != *p), chain.runnable_at.0.abs_diff(held.to.0))
         });

@@ -1,6 +1,7 @@
 //! Who takes how much of the blame.
 
 use crate::{event::Neighbour, frame::Stack};
+use gmp_probe_common::ids::Pid;
 
 /// Beyond this many, a newcomer displaces the lightest.
 const MOST_KEPT: usize = 64;
@@ -14,6 +15,10 @@ pub enum Suspect {
 impl Suspect {
     pub fn stack(&self) -> Option<&Stack> {
         if let Self::Code(stack) = self { Some(stack) } else { None }
+    }
+
+    pub fn is_process(&self, pid: Pid) -> bool {
+        matches!(self, Self::Process(process) if process.pid == Some(pid))
     }
 
     /// Code is the same suspect if it has the same culprit function.

@@ -23,6 +23,12 @@ fn does_work(thread: &Thread) -> bool {
     matches!(thread.role, Role::Worker | Role::Locked | Role::Extra)
 }
 
+/// Such a thread may find none. If there is any, the samples show it waiting.
+fn only_looks_for_work(absence: &Absence) -> bool {
+    matches!(absence.cause, WakeCause::Ready | WakeCause::WorkSearch | WakeCause::Yield)
+        || absence.reason == SleepReason::StealBackoff
+}
+
 impl Model {
     pub(super) fn identify(&mut self, tid: Tid, m: Option<M>, role: Role, at: Timestamp) {
         let thread = self.threads.entry(tid, at);
@@ -173,15 +179,16 @@ impl Model {
         let woken = !absence.preempted && absence.runnable_at.known().is_some();
         if woken {
             thread.accounts.wakes[absence.cause as usize] += 1;
-            // The journal wants only rare chains, so it can afford to look the waker up.
-            let rare = waited.is_some() || absence.cause == WakeCause::Handoff;
-            let waker = absence.waker.filter(|_| rare).and_then(|waker| self.threads.get(waker));
+            let waker = absence
+                .waker
+                .filter(|_| absence.cause == WakeCause::Handoff)
+                .and_then(|waker| self.threads.get(waker));
             let chain = Chain {
                 cause: absence.cause,
                 waker: absence.waker,
                 woken: absence.tid,
                 p: absence.p,
-                by_sysmon: waker.is_some_and(|waker| waker.role == Role::Sysmon),
+                retake: waker.is_some_and(|waker| waker.role == Role::Sysmon),
                 new_thread: absence.new_thread,
                 stages,
                 runnable_at: absence.runnable_at.max(self.started_at).min(at),
@@ -190,12 +197,12 @@ impl Model {
             self.totals.note_wake(&chain);
             self.totals.threads_created += u64::from(absence.new_thread);
             around.observer.wake(&chain);
-            if rare {
+            if waited.is_some() || chain.retake {
                 self.journal.note_chain(chain);
             }
         }
         if let Some(waited) = waited {
-            self.note_wait_for_cpu(absence.tid, waited, absence.preempted, false);
+            self.note_wait_for_cpu(absence.tid, waited, Some(absence));
         }
         if role == Role::Sysmon || absence.reason == SleepReason::Stopped {
             self.note_long_absence(absence, at);
@@ -232,7 +239,9 @@ impl Model {
         }
     }
 
-    fn note_wait_for_cpu(&mut self, tid: Tid, during: Interval, preempted: bool, ongoing: bool) {
+    /// `ended` is the absence that it was part of, unless it goes on.
+    fn note_wait_for_cpu(&mut self, tid: Tid, during: Interval, ended: Option<&Absence>) {
+        let (preempted, ongoing) = (ended.is_some_and(|it| it.preempted), ended.is_none());
         let thread = self.threads.entry(tid, during.from);
         let rival = Rival::among(&mut std::mem::take(&mut thread.rivals), during, &self.host);
         let (does_work, is_sysmon) = (does_work(thread), thread.role == Role::Sysmon);
@@ -240,7 +249,7 @@ impl Model {
             self.totals.longest_cpu_wait = self.totals.longest_cpu_wait.max(during.len());
         }
         self.cpus.note_wait(CpuWait { tid, during, rival, preempted, does_work, is_sysmon });
-        if does_work && during.len() >= self.threshold {
+        if does_work && during.len() >= self.threshold && !ended.is_some_and(only_looks_for_work) {
             self.drafts.add(
                 Wait { ongoing, ..Wait::of_thread(Work::Thread, during, Some(tid)) },
                 during.from,
@@ -254,7 +263,7 @@ impl Model {
         let mut waiting: Vec<_> = waiting.map(|thread| (thread.tid, thread.since)).collect();
         waiting.sort();
         for (tid, since) in waiting {
-            self.note_wait_for_cpu(tid, Interval::new(since, self.now), false, true);
+            self.note_wait_for_cpu(tid, Interval::new(since, self.now), None);
         }
     }
 

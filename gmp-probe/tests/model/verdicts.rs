@@ -133,6 +133,36 @@ fn the_sweeper_is_no_victim() {
 }
 
 #[test]
+fn a_hold_is_still_blamed_after_a_flood_of_wakes() {
+    let mut script = Script::new(1);
+    script.stall(MS, 60 * MS, "main.block");
+    for at in (62 * MS..300 * MS).step_by(10) {
+        script.sleep(at, worker(0), SleepReason::Idle);
+        script.at(
+            at + 5,
+            What::Resume(Absence {
+                p: Some(PId(0)),
+                ..woken(worker(0), SleepReason::Idle, at, at + 2)
+            }),
+        );
+    }
+    assert_eq!(culprits(&script.report(300 * MS)), ["main.block"]);
+}
+
+#[test]
+fn a_held_p_is_blamed_for_its_own_queue_while_another_comes_and_goes() {
+    let mut script = Script::new(2);
+    let held = with_runnext(running(0), 0);
+    script.hold(MS, SleepReason::RawSyscall, "main.block", held);
+    for (n, at) in ticks(2 * MS, 60 * MS).enumerate() {
+        script.sched.idle_procs = u16::from(n % 4 != 0);
+        script.sample(at, worker(1), Occasion::SwitchOut, &[held]);
+    }
+    script.release(MS, 60 * MS, SleepReason::RawSyscall, 0);
+    assert_eq!(verdicts(&script.report(END)), [(Kind::PHeldInRawSyscall, Severity::Problem, 1)]);
+}
+
+#[test]
 fn a_timer_that_falls_due_during_a_hold_waits_from_its_deadline() {
     let mut script = Script::new(1);
     script.hold(MS, SleepReason::Syscall, "main.read", Proc { timer: time(3 * MS), ..running(0) });
