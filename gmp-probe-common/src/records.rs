@@ -8,7 +8,7 @@ use crate::{
 };
 use bytemuck::{CheckedBitPattern, NoUninit, Pod, Zeroable};
 
-pub const MAX_FRAMES: usize = 48;
+pub const MAX_FRAMES: usize = 128;
 /// A sample reads this many Ps at most, so that its cost does not follow GOMAXPROCS.
 pub const MAX_PROCS_PER_SAMPLE: usize = 8;
 pub const RECENT_OCCUPANTS: usize = 8;
@@ -172,6 +172,9 @@ pub struct Proc {
 pub struct StackHead {
     /// The waiting goroutine whose stack this is; null for the thread's own.
     pub goroutine: Address,
+    /// Where the leaf had overwritten the frame pointer, how far above the stack pointer the search
+    /// found a return address. Zero otherwise.
+    pub searched_bytes: u64,
     /// The return address that a frame-pointer walk skips if the leaf has no frame.
     pub leaf_return: Address,
 }

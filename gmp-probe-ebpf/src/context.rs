@@ -16,7 +16,7 @@ use aya_ebpf::{
 };
 use aya_log_ebpf::warn;
 use gmp_probe_common::{
-    ids::PId,
+    ids::{Address, PId},
     kinds::{RecordKind, WakeCause},
     layout::GoLayout,
     maps::{BACKLOG_BYTES, Sums, TargetConfig, TargetState, ThreadState},
@@ -31,6 +31,7 @@ pub struct Scratch {
     pub cause: WakeCause,
     pub block: Block,
     pub window: Window,
+    pub next_frame: Address,
     pub count: Count,
     pub wants_stack: bool,
     pub same_stack: bool,

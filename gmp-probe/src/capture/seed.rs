@@ -5,7 +5,6 @@ use crate::{
     event::{M, Sleep, What},
     target::{Target, snapshot::Snapshot},
 };
-use gmp_probe_common::ids::Address;
 
 pub fn threads(target: &Target, stacks: &mut Stacks, mut send: impl FnMut(What)) {
     let snapshot = match Snapshot::take(target) {
@@ -21,7 +20,7 @@ pub fn threads(target: &Target, stacks: &mut Stacks, mut send: impl FnMut(What))
         let (tid, m) = (thread.tid, thread.m.as_ref().map(|m| M { id: m.id, address: m.address }));
         send(What::Thread { tid, m, role: thread.role() });
         if let Some(sleep) = thread.sleep {
-            let stack = stacks.resolve(&[&[Address::NULL], &thread.stack.pcs[..]].concat());
+            let stack = stacks.symbolise(&thread.stack.raw());
             let (reason, syscall) = (sleep.reason, sleep.syscall);
             send(What::AsleepAtStart(Sleep { tid, reason, syscall, p: thread.p(), stack }));
         }

@@ -19,13 +19,20 @@ impl Stacks {
         Self { symboliser, cache: FxHashMap::default() }
     }
 
-    /// `words` is the leaf's possible return address, then the program counters.
+    pub fn symbolise(&mut self, stack: &RawStack) -> Option<Stack> {
+        Stack::new(self.symboliser.frames(stack))
+    }
+
+    /// `words` is a stack record after its first field.
     pub fn resolve(&mut self, words: &[Address]) -> Option<Stack> {
         if let Some(known) = self.cache.get(words) {
             return Some(known.clone());
         }
-        let (&leaf_return, pcs) = words.split_first()?;
-        let stack = Stack::new(self.symboliser.frames(&RawStack { pcs, leaf_return }))?;
+        let &[Address(searched_bytes), leaf_return, leaf, ..] = words else { return None };
+        // A link inside the leaf's own frame is left over from an earlier call.
+        let stale = (1..self.symboliser.frame_bytes(leaf).into()).contains(&searched_bytes);
+        let pcs = if stale { &words[2..3] } else { &words[2..] };
+        let stack = self.symbolise(&RawStack { pcs, leaf_return })?;
         if self.cache.len() >= MAX_CACHED {
             self.cache.clear();
         }

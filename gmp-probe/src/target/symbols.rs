@@ -93,6 +93,11 @@ impl Symboliser {
         self.frames_at(wrapped.unwrap_or(entry)).pop()
     }
 
+    /// How far the Go function at `pc` has moved the stack pointer; zero for any other code.
+    pub fn frame_bytes(&self, pc: Address) -> u32 {
+        self.module.binary.function_at(pc).and_then(|it| it.frame_bytes(pc)).unwrap_or(0)
+    }
+
     /// A frame-pointer walk misses the caller of a leaf that has not set up a frame.
     fn walk_skipped_caller(&mut self, leaf: Address, stack: &RawStack) -> bool {
         let binary = &self.module.binary;

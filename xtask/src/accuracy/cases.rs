@@ -94,6 +94,12 @@ pub const VARIATIONS: &[Case] = &[
     Case::sick("held_in_page_fault -send -ps 4", top(RUNTIME_LOCK)),
     Case::sick("held_in_go -by loop -victim timer", top(UNPREEMPTIBLE)),
     Case::sick("held_in_go -by memmove", top(UNPREEMPTIBLE)),
+    // Between its calls of a megabyte each, the hash can be preempted.
+    Case::sick(
+        "held_in_go -by hash",
+        Expected { never: &[CGO, SYSCALL, RAW_SYSCALL], ..top(SHORTAGE) },
+    ),
+    Case::sick("held_in_go -by recursion", top(SHORTAGE)),
     Case::sick("held_in_go -by hog", Expected { never: HOLDS, ..top(SHORTAGE) }),
     Case::sick("held_in_go -by hog -victim syscall", Expected { never: HOLDS, ..top(SHORTAGE) }),
     Case::sick("held_in_go -by yield -victim socket", top(NETPOLL)),
