@@ -160,7 +160,9 @@ fn describe_waiters(context: &mut Context, held: bool) {
         if !goroutine.is_null() && (again || held) && context.state.stacks_sent & bit == 0 {
             context.state.stacks_sent |= bit;
             // One that has just begun to run has no saved stack.
- if !user::<Address>(goroutine.field(context.layout().g.sched_sp)).is_null() { stack::send_parked(context, goroutine, goroutine); }
+            if !user::<Address>(goroutine.field(context.layout().g.sched_sp)).is_null() {
+                stack::send_parked(context, goroutine, goroutine);
+            }
         }
     }
 }

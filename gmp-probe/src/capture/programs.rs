@@ -47,7 +47,6 @@ pub struct Capacity {
 
 pub struct Programs {
     pub bpf: Ebpf,
-    btf: Btf,
     pub attached: Vec<Hook>,
     links: Vec<Link>,
 }
@@ -62,8 +61,7 @@ impl Programs {
     fn load(capacity: Capacity, tick: TickPlan) -> Result<Self> {
         let raw_btf = kernel::read_btf()?;
         let layout = kernel::layout(&raw_btf, tick.period)?;
-        let btf = Btf::parse(&raw_btf, Endianness::default())?;
-        drop(raw_btf);
+
         let cpus = aya::util::nr_cpus().map_err(|(_, error)| error)?;
         let log_level = if log::log_enabled!(log::Level::Debug) { u8::MAX } else { 0 };
         let bpf = EbpfLoader::new()
@@ -78,10 +76,22 @@ impl Programs {
             .map_max_entries("THREADS", capacity.threads)
             .map_max_entries("CPUS", cpus as u32)
             .load(OBJECT)?;
-        let mut programs = Self { bpf, btf, attached: Vec::new(), links: Vec::new() };
+        // Parsed, it takes 20 MB, so it is not kept, nor made while the loader has its own.
+        let btf = Btf::parse(&raw_btf, Endianness::default())?;
+        drop(raw_btf);
+        let mut programs = Self { bpf, attached: Vec::new(), links: Vec::new() };
         programs.program::<RawTracePoint>("identify")?.load()?;
+        for hook in FUTEX_HOOKS {
+            // Attaching will fail in its turn, if it is ever asked for.
+            if let Err(error) = programs.load_tracepoint(hook, &btf) {
+                log::debug!("{error:#}");
+            }
+        }
         for hook in ESSENTIAL.into_iter().chain(OPTIONAL) {
-            match programs.attach_tracepoint(hook) {
+            match programs
+                .load_tracepoint(hook, &btf)
+                .and_then(|()| programs.attach_tracepoint(hook))
+            {
                 Ok(link) => {
                     programs.links.push(link);
                     programs.attached.push(hook);
@@ -102,19 +112,25 @@ impl Programs {
     where
         &'a mut P: TryFrom<&'a mut Program, Error = aya::programs::ProgramError>,
     {
-        find(&mut self.bpf, name)
+        let program =
+            self.bpf.program_mut(name).with_context(|| format!("the BPF object has no {name}"))?;
+        Ok(program.try_into()?)
+    }
+
+    fn load_tracepoint(&mut self, hook: Hook, btf: &Btf) -> Result<()> {
+        let name = program_name(hook);
+        self.program::<BtfTracePoint>(name)?
+            .load(name, btf)
+            .with_context(|| format!("cannot load the program for {hook}"))
     }
 
     pub fn attach_tracepoint(&mut self, hook: Hook) -> Result<Link> {
-        let name = program_name(hook);
         let attach = |program: &mut BtfTracePoint| -> Result<Link> {
-            if program.fd().is_err() {
-                program.load(name, &self.btf)?;
-            }
             let id = program.attach()?;
             Ok(Box::new(program.take_link(id)?))
         };
-        attach(find(&mut self.bpf, name)?).with_context(|| format!("cannot attach to {hook}"))
+        attach(self.program(program_name(hook))?)
+            .with_context(|| format!("cannot attach to {hook}"))
     }
 
     /// For this process alone: others that run the same file are not patched.
@@ -133,16 +149,17 @@ impl Programs {
     }
 
     fn start_timers(&mut self, tick: TickPlan) -> Result<()> {
-        let program: &mut PerfEvent = find(&mut self.bpf, "extra_tick")?;
-        program.load()?;
+        self.program::<PerfEvent>("extra_tick")?.load()?;
         for cpu in aya::util::online_cpus().map_err(|(_, error)| error)? {
+            let program: &mut PerfEvent = self.program("extra_tick")?;
             let id = program.attach(
                 PerfEventConfig::Software(SoftwareEvent::CpuClock),
                 PerfEventScope::AllProcessesOneCpu { cpu },
                 SamplePolicy::Period(tick.period.0),
                 false,
             )?;
-            self.links.push(Box::new(program.take_link(id)?));
+            let link = program.take_link(id)?;
+            self.links.push(Box::new(link));
         }
         Ok(())
     }
@@ -159,14 +176,6 @@ impl Programs {
         self.attached.clear();
         std::mem::take(&mut self.links)
     }
-}
-
-fn find<'a, P>(bpf: &'a mut Ebpf, name: &str) -> Result<&'a mut P>
-where
-    &'a mut P: TryFrom<&'a mut Program, Error = aya::programs::ProgramError>,
-{
-    let program = bpf.program_mut(name).with_context(|| format!("the BPF object has no {name}"))?;
-    Ok(program.try_into()?)
 }
 
 /// The last part of a hook's name: `sys_enter` for `futex:sys_enter`.
