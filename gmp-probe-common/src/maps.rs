@@ -183,7 +183,9 @@ pub struct ThreadState {
     pub reported: bool,
     /// It is inside a futex call that wakes a sleeper.
     pub waking_futex: bool,
-    pub reserved: [u8; 7],
+    /// A wake came just before its last switch-out.
+    pub woken_early: bool,
+    pub reserved: [u8; 6],
     pub park_sites: Sites,
     pub wake_sites: Sites,
     /// Never reset, so a lost reading loses no count.

@@ -33,10 +33,11 @@ pub fn leave(hit: &Hit, task: Task, preempted_in_kernel: bool) {
         before => before != switches,
     };
     let absence = &mut thread.absence;
-    if !voluntary || now - absence.runnable_at > EARLY_WAKE {
+    thread.woken_early = voluntary && now - absence.runnable_at <= EARLY_WAKE;
+    if !thread.woken_early {
         (absence.cause, absence.waker, absence.p) = (WakeCause::Unknown, Tid::NONE, PId::NONE);
-        absence.runnable_at = if voluntary && !task.is_runnable() { Timestamp::NEVER } else { now };
     }
+    absence.runnable_at = if voluntary && !task.is_runnable() { Timestamp::NEVER } else { now };
     (absence.left_at, absence.preempted) = (now, !voluntary);
     (absence.reason, absence.syscall) = (SleepReason::Unknown, Syscall::NONE);
     (thread.off_cpu, thread.reported) = (true, false);
@@ -174,6 +175,13 @@ fn report_return(context: &mut Context) {
     let absence = &mut thread.absence;
     if !thread.off_cpu {
         absence.left_at = Timestamp::NEVER;
+    }
+    // That wake may equally have ended an earlier attempt to sleep, so it must not start a long wait.
+    if thread.woken_early
+        && absence.runnable_at == Timestamp::NEVER
+        && now - absence.left_at <= EARLY_WAKE
+    {
+        absence.runnable_at = absence.left_at;
     }
     if now - absence.left_at < context.config.sampling.sum_below && !thread.reported {
         let runnable_at = absence.runnable_at.known().unwrap_or(now).max(absence.left_at);

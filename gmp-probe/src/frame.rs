@@ -69,8 +69,16 @@ impl Stack {
     /// Where the program has no frame of its own, the goroutine's outermost function stands in.
     pub fn culprit(&self) -> &Arc<Frame> {
         let named = |frame: &&Arc<Frame>| frame.origin == Origin::Library && !frame.is_runtime();
-        let chosen = self.find(&COLLECTOR_WORK).or_else(|| culprit(&self.0));
-        chosen.or_else(|| self.0.iter().rfind(named)).unwrap_or(&self.0[0])
+        let entry = |frame: &&Arc<Frame>| {
+            frame.origin == Origin::Library && frame.function != "runtime.goexit"
+        };
+        let outermost = || self.0.iter().rev();
+        (outermost().find(|frame| frame.collector_work().is_some()))
+            .or_else(|| culprit(&self.0))
+            .or_else(|| outermost().find(named))
+            .or_else(|| self.find(&["runtime.schedule"]))
+            .or_else(|| outermost().find(entry))
+            .unwrap_or(&self.0[0])
     }
 
     /// The C function that the Go code called, from the name of cgo's stub.
@@ -90,9 +98,10 @@ impl Frame {
             .any(|it| self.function.starts_with(it))
     }
 
-    /// What a frame of the garbage collector is doing.
+    /// What a frame of the garbage collector, or of one of its closures, is doing.
     pub fn collector_work(&self) -> Option<&'static str> {
-        let index = COLLECTOR_WORK.iter().position(|function| *function == self.function)?;
+        let index =
+            COLLECTOR_WORK.iter().position(|function| self.function.starts_with(function))?;
         Some(["GC assist", "GC worker", "GC sweeper"][index])
     }
 }
