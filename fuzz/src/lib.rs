@@ -1,8 +1,10 @@
-//! What the fuzz targets for Go binaries share.
+//! What the fuzz targets share.
 
 mod damage;
+mod replay;
 
 pub use damage::Stage;
+pub use replay::replay_content;
 
 use damage::Subject;
 use std::sync::OnceLock;

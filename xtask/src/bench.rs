@@ -6,6 +6,7 @@ mod overhead;
 mod paired;
 mod prices;
 mod rates;
+mod recording;
 mod tracer;
 mod workload;
 
@@ -55,6 +56,10 @@ enum Part {
     Prices,
     /// Memory over a long run with thread churn
     Soak,
+    /// The cost and size of a recording
+    Record,
+    /// The speed and memory of `gmp-probe report`, and the HTML timeline's frame time
+    Replay,
 }
 
 /// What every part needs.
@@ -72,6 +77,8 @@ pub fn run(options: &Options) -> Result<()> {
         Part::Ps => rates::cost_by_ps(&bench),
         Part::Footprint => footprint::run(&bench),
         Part::Prices => prices::run(&bench),
+        Part::Record => recording::cost(&bench),
+        Part::Replay => recording::replay(&bench),
         Part::Soak => footprint::soak(&bench),
     })
 }

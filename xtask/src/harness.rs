@@ -6,6 +6,7 @@ mod figures;
 mod fixture;
 mod probe;
 mod process;
+pub mod readers;
 mod server;
 
 pub use exporter::{Exporter, Metrics};

@@ -3,6 +3,7 @@
 use crate::{
     bpf, cache, debian, fixture,
     go::{Toolchain, Version},
+    harness::readers,
     host::{Arch, announce, as_root, is_root},
     lint, workspace,
 };
@@ -53,6 +54,8 @@ fn get_prerequisites() -> Result<()> {
     for server in ["caddy", "prometheus"] {
         debian::unpack(server, Arch::HOST)?;
     }
+    readers::provide_chromium()?;
+    readers::perfetto_for_python()?;
     for (program, package) in [("ld.lld", "lld"), ("patchelf", "patchelf"), ("wrk", "wrk")] {
         debian::provide(program, &[package])?;
     }

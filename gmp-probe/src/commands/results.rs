@@ -156,11 +156,11 @@ impl Results {
         self.flush()?;
         let mut report = self.analysis.report().context("the capture holds no Go program")?;
         let model = self.analysis.model().context("the capture did not start")?;
-        let shortfall = match &self.form {
-            Form::Html(timeline) | Form::Perfetto(timeline) => timeline.shortfall(model),
-            _ => None,
+        let of_drawing = match &self.form {
+            Form::Html(timeline) | Form::Perfetto(timeline) => timeline.caveats(model),
+            _ => Vec::new(),
         };
-        for caveat in caveat.into_iter().chain(shortfall) {
+        for caveat in caveat.into_iter().chain(of_drawing) {
             log::warn!("{caveat}");
             report.remarks.push(caveat);
         }

@@ -157,6 +157,7 @@ pub struct Timeline {
     /// All the queues together, each as it was last sampled.
     pub runnable: Series,
     queued_locally: u32,
+    summed: bool,
     items: usize,
     full_at: Option<Timestamp>,
 }
@@ -164,6 +165,7 @@ pub struct Timeline {
 impl Timeline {
     #[inline]
     pub fn note(&mut self, event: &Event) {
+        self.summed |= matches!(event.what, What::Sums { .. });
         if self.items >= MAX_ITEMS {
             self.full_at.get_or_insert(event.at);
         } else if let What::Sample(sample) = &event.what {
@@ -190,12 +192,16 @@ impl Timeline {
         self.threads.get(&tid)
     }
 
-    /// What the reader must know if the capture did not fit.
-    pub fn shortfall(&self, model: &Model) -> Option<String> {
-        let drawn = self.full_at? - model.watched().from;
-        Some(format!(
-            "The timeline is full after {drawn}; `gmp-probe report --from` draws the rest of a recording."
-        ))
+    /// Where the drawing falls short of the truth, as sentences.
+    pub fn caveats(&self, model: &Model) -> Vec<String> {
+        let full = self.full_at.map(|at| {
+            let drawn = at - model.watched().from;
+            format!("The timeline is full after {drawn}; `gmp-probe report --from` draws the rest.")
+        });
+        let summed = self.summed.then(|| {
+            "Short sleeps were summed to save CPU, and are drawn as running; `--probes light` keeps each.".into()
+        });
+        full.into_iter().chain(summed).collect()
     }
 
     /// A span that was open when the timeline filled up still belongs in it.

@@ -49,8 +49,7 @@ impl Shade {
                 R::Syscall => Self::Syscall,
                 R::RawSyscall | R::PageFault => Self::Kernel,
                 R::StopTheWorld | R::RuntimeLock | R::Stopped => Self::Runtime,
-                R::NoP => Self::Handoff,
-                R::Idle | R::LockedGoroutine | R::Netpoll | R::Sysmon => Self::Idle,
+                R::Idle | R::NoP | R::LockedGoroutine | R::Netpoll | R::Sysmon => Self::Idle,
                 R::StealBackoff | R::Runtime | R::Unknown => Self::Idle,
             },
         }

@@ -16,7 +16,7 @@ pub struct Verdict<'a> {
     name: &'a str,
     heading: String,
     /// Since the Unix epoch.
-    started_millis: i64,
+    started_micros: i64,
     healthy: Option<String>,
     findings: Vec<Card<'a>>,
     ruled_out: &'a [RuledOut],
@@ -64,7 +64,7 @@ impl<'a> Verdict<'a> {
         Ok(Self {
             name: &report.target.name,
             heading: super::plain(|out| text::heading(report, out))?,
-            started_millis: report.capture.started_at.as_millisecond(),
+            started_micros: report.capture.started_at.as_microsecond(),
             healthy: text::why_healthy(report),
             findings: report.findings.iter().map(card).collect(),
             ruled_out: &report.ruled_out,
@@ -82,7 +82,7 @@ fn histograms(model: &Model, timeline: &Timeline) -> [Histogram; 3] {
     let wakes = totals.wakes.iter().flat_map(Distribution::values);
     [
         Histogram { title: "Stalls", values: stalls.values().collect() },
-        Histogram { title: "Goroutine runnable to running", values: latencies.collect() },
-        Histogram { title: "Thread woken to running", values: wakes.collect() },
+        Histogram { title: "Goroutine latency", values: latencies.collect() },
+        Histogram { title: "Wake latency", values: wakes.collect() },
     ]
 }

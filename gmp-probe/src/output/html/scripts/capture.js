@@ -8,7 +8,7 @@ const SHADES = {
   kernel: "raw syscall, page fault",
   runtime: "stopped, runtime lock",
   cpu: "waiting for a CPU",
-  handoff: "handoff, no P",
+  handoff: "handoff",
   unknown: "unknown",
   idle: "idle",
 };

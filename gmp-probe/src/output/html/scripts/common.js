@@ -24,6 +24,7 @@ function countUpTo(sorted, limit) {
 }
 
 function formatLength(nanos) {
+  if (nanos === 0) return "0";
   const [size, unit] = [[1e9, "s"], [1e6, "ms"], [1e3, "µs"]].find(([size]) => nanos >= size) ?? [1, "ns"];
   return `${Number((nanos / size).toPrecision(3))} ${unit}`;
 }

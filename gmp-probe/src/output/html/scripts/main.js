@@ -7,14 +7,14 @@ function start({ verdict, drawing }) {
   byId("histograms").append(...verdict.histograms.map(histogram));
 
   const timeline = new Timeline(capture, {
-    onHover: (thing, event) => showTooltip(thing, event, verdict.startedMillis),
+    onHover: (thing, event) => showTooltip(thing, event, verdict.startedMicros),
     onSelect: select,
   });
 
   function select(thing) {
     timeline.selected = thing?.to > thing?.from ? thing : null;
     timeline.invalidate();
-    showSelection(thing, verdict.startedMillis);
+    showSelection(thing, verdict.startedMicros);
   }
 
   function showFinding(finding) {

@@ -40,7 +40,7 @@ function findingCard(finding) {
     element("span.kind", finding.kind, finding.unsure && " · unsure: events were lost"),
     element("h2", finding.summary),
     element("p", finding.harm ?? finding.evidence[0]),
-    section("Culprit", finding.culprit, "p.code"),
+    section("Culprit", finding.culprit?.split(" -> ").map((call, index) => (index ? `→ ${call}` : call)), "p.code"),
     element(
       "div.more",
       section("Waiting", finding.waiting, "p.code"),
@@ -72,8 +72,8 @@ function showVerdict(verdict, onChoose) {
   return choose;
 }
 
-function describe({ title, from, to, lines = [] }, startedMillis) {
-  const clock = () => new Date(startedMillis + from / 1e6).toISOString().slice(11, 23);
+function describe({ title, from, to, lines = [] }, startedMicros) {
+  const clock = () => new Date((startedMicros + from / 1e3) / 1e3).toISOString().slice(11, 23);
   return [
     element("p", element("b", title)),
     to > from && element("p.faint", `${formatLength(to - from)} from ${formatOffset(from, 1e3)} (${clock()} UTC)`),
@@ -81,23 +81,21 @@ function describe({ title, from, to, lines = [] }, startedMillis) {
   ];
 }
 
-function showSelection(thing, startedMillis) {
+function showSelection(thing, startedMicros) {
   const frames = thing?.stack?.map((frame) => element(`li.${frame.origin}`, frame.function, element("span", formatFrame(frame))));
-  const content = thing
-    ? [describe(thing, startedMillis), element("ol.stack.code", frames)]
-    : element("p.faint", "Click a finding, a stall or a span to see its stack. Double-click to zoom to it.");
-  byId("selection").replaceChildren(element("div", content));
+  const stack = element("ol.stack.code", frames);
+  const prompt = element("p.faint", "Click a finding, a stall or a span to see its stack. Double-click to zoom to it.");
+  byId("selection").replaceChildren(element("div", thing ? describe(thing, startedMicros) : prompt), stack);
   // The frames that matter are the program's own, which may lie below many of the runtime's.
-  const own = byId("selection").querySelector(".program");
-  const overshoot = own && own.getBoundingClientRect().bottom + 8 - byId("selection").getBoundingClientRect().bottom;
-  byId("selection").scrollTop += overshoot;
+  const own = stack.querySelector(".program");
+  if (own) stack.scrollTop = own.getBoundingClientRect().bottom + 20 - stack.getBoundingClientRect().bottom;
 }
 
-function showTooltip(thing, { clientX, clientY }, startedMillis) {
+function showTooltip(thing, { clientX, clientY }, startedMicros) {
   const tooltip = byId("tooltip");
   tooltip.hidden = !thing;
   if (!thing) return;
-  tooltip.replaceChildren(element("div", describe(thing, startedMillis)));
+  tooltip.replaceChildren(element("div", describe(thing, startedMicros)));
   // It is measured at the left edge, where nothing squeezes it.
   tooltip.style.left = 0;
   tooltip.style.left = `${Math.min(clientX + 14, innerWidth - tooltip.offsetWidth - 8)}px`;
@@ -112,25 +110,28 @@ function showLegend() {
   }
 }
 
-/** Bars double in width, from 1 µs. Their height is logarithmic too, so that the tail shows. */
+/** Whole decades from 1 µs, with three bars in each. Heights are logarithmic too, so that the tail shows. */
 function histogram({ title, values }) {
-  const lower = (bucket) => (bucket ? 500 * 2 ** bucket : 0);
+  const lower = (bar) => [1, 2, 5][bar % 3] * 10 ** (3 + Math.floor(bar / 3));
   const counts = [];
   for (const [nanos, count] of values) {
-    const bucket = Math.max(0, Math.floor(Math.log2(nanos / 500)));
-    counts[bucket] = (counts[bucket] ?? 0) + count;
+    let bar = 0;
+    while (lower(bar + 1) <= nanos) bar++;
+    counts[bar] = (counts[bar] ?? 0) + count;
   }
   const total = counts.reduce((sum, count) => sum + count, 0);
   if (total === 0) return element("figure", element("h3", title), element("p", "none"));
-  const first = Math.max(0, counts.findIndex(Boolean) - 2);
-  const shown = Array.from({ length: Math.max(counts.length - first + 1, 6) }, (_, i) => counts[first + i] ?? 0);
+  const first = Math.floor(counts.findIndex(Boolean) / 3) * 3;
+  const decades = Math.max(Math.ceil((counts.length - first) / 3), 2);
+  const shown = Array.from({ length: decades * 3 }, (_, i) => counts[first + i] ?? 0);
   const bars = shown.map((count, i) => {
     const bar = element("div");
     bar.style.height = `${(Math.log1p(count) / Math.log1p(Math.max(...shown))) * 100}%`;
-    bar.title = `${formatLength(lower(first + i))} to ${formatLength(lower(first + i + 1))}: ${count.toLocaleString()}`;
+    bar.title = `${formatLength(first + i && lower(first + i))} to ${formatLength(lower(first + i + 1))}: ${count.toLocaleString()}`;
     return bar;
   });
-  const edges = [first, first + shown.length].map((bucket) => element("span", formatLength(lower(bucket))));
+  const label = (decade) => (decades <= 3 || decade % 3 === 0) && formatLength(first + decade && lower(first + decade * 3));
+  const edges = Array.from({ length: decades }, (_, decade) => element("span", label(decade)));
   const subtitle = element("p", `${total.toLocaleString()} seen · log scales`);
   return element("figure", element("h3", title), subtitle, element("div.bars", bars), element("p.range", edges));
 }

@@ -1,6 +1,6 @@
 // The zoomable timeline: what is in view, where it is on the canvas, and the pointer.
 
-const GUTTER = 136;
+const GUTTER = 150;
 const MARGIN = 10;
 const AXIS_Y = 16;
 const STALLS = { y: 30, height: 20 };
@@ -134,7 +134,7 @@ class Timeline {
     painter.clipped(0, LANES_Y, () => this.drawLanes(painter));
     for (const stall of stalls.length <= MOST_BANDS ? stalls : []) {
       const [x, width] = painter.extent(stall.from, stall.to, 1);
-      painter.box(stall.found ? problem : faint, x, STALLS.y + STALLS.height, width, painter.height, 0.07);
+      painter.box(stall.found ? problem : faint, x, STALLS.y, width, LANES_Y + this.lanes.length * this.pitch - STALLS.y, 0.07);
     }
     painter.clipped(GUTTER, LANES_Y, () => this.drawArrows(painter));
     painter.clipped(GUTTER, 0, () => this.drawMarks(painter));
