@@ -8,8 +8,8 @@ use zstd::bulk::{Compressor, Decompressor};
 pub const SIGNATURE: &[u8; 12] = b"\x89gmp-probe\r\n";
 /// Before or after compression.
 const MAX_CHUNK_BYTES: usize = 8 << 20;
-/// The fastest ordinary level: this is paid from the collector's budget.
-const ZSTD_LEVEL: i32 = 1;
+/// This is paid from the collector's budget; higher levels cost twice as much and gain little.
+const ZSTD_LEVEL: i32 = 3;
 
 pub struct ChunkWriter<W> {
     out: W,

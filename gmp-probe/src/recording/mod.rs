@@ -1,5 +1,6 @@
 //! Events to and from a file, and windows on them. docs/recordings.md describes the file.
 
+mod addresses;
 mod baseline;
 mod chunk;
 mod file;

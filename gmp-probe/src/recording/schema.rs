@@ -18,10 +18,10 @@ use crate::{
     target::process::{Container, CpuLimit, Throttling},
 };
 use gmp_probe_common::{
-    ids::{Address, MId, PId, Pid, Syscall, Tid},
+    ids::{MId, PId, Pid, Syscall, Tid},
     kinds::{Activity, Hook, Occasion, PStatus, Role, SleepReason, Step, WakeCause},
     maps::{Sum, Sums},
-    records::{Proc, Sched, Turn},
+    records::{Proc, Sched},
     time::{Nanos, Timestamp},
 };
 
@@ -145,7 +145,7 @@ codes! {
     Origin { 0 Program, 1 Library, 2 Generated, 3 C }
 }
 
-newtypes!(Pid, Tid, MId, PId, Address, Syscall, Turn, Nanos);
+newtypes!(Pid, Tid, MId, PId, Syscall, Nanos);
 
 impl Wire for Event {
     #[inline]

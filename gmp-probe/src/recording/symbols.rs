@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 use std::{mem::size_of_val, sync::Arc};
 
 /// In place of a number: the value follows, and takes the next number of its table, from 1.
-const NEW: u64 = 0;
+pub const NEW: u64 = 0;
 /// At this weight the writer closes its chunk and starts afresh, so that days fit in memory.
 const FULL: usize = 8 << 20;
 /// The event that fills the tables may go beyond that.

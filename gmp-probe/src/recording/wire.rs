@@ -2,12 +2,13 @@
 
 use super::symbols::{SymbolReader, SymbolWriter};
 use gmp_probe_common::{
-    ids::PId,
+    ids::{Address, PId},
     records::{Proc, Sched},
     time::Timestamp,
 };
+use indexmap::IndexSet;
 use integer_encoding::VarInt;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
 /// Far beyond the deepest stack and the runtime's histogram.
 pub const MAX_LIST: usize = 1024;
@@ -24,6 +25,7 @@ pub struct Context {
     pub at: Timestamp,
     pub sched: Sched,
     pub procs: FxHashMap<PId, Proc>,
+    pub addresses: IndexSet<Address, FxBuildHasher>,
 }
 
 #[derive(Default)]
@@ -108,6 +110,18 @@ pub trait Change: Sized {
     fn get_after(before: &Self, input: &mut Decoder) -> Decoded<Self>;
 }
 
+impl<T: Word> Change for T {
+    #[inline]
+    fn put_after(&self, before: &Self, out: &mut Encoder) {
+        out.difference(self.to_word(), before.to_word());
+    }
+
+    #[inline]
+    fn get_after(before: &Self, input: &mut Decoder) -> Decoded<Self> {
+        Self::from_word(input.difference(before.to_word())?)
+    }
+}
+
 macro_rules! word {
     ($type:ty, |$value:ident| $to_word:expr, |$word:ident| $from_word:expr) => {
         impl Word for $type {
@@ -169,14 +183,14 @@ macro_rules! fields {
     )+};
 }
 
-/// A word with a bit for each field that has changed, and then the differences of those.
+/// A word with a bit for each field that has changed, and then the changes of those.
 macro_rules! changes {
     ($($type:ident { $($bit:literal $field:ident),+; $($kept:ident),+ })+) => {$(
         impl Change for $type {
             fn put_after(&self, before: &Self, out: &mut Encoder) {
                 out.word($(u64::from(self.$field != before.$field) << $bit)|+);
                 $(if self.$field != before.$field {
-                    out.difference(self.$field.to_word(), before.$field.to_word());
+                    self.$field.put_after(&before.$field, out);
                 })+
             }
 
@@ -186,7 +200,7 @@ macro_rules! changes {
                 Ok(Self {
                     $($field: match changed >> $bit & 1 {
                         0 => before.$field,
-                        _ => Word::from_word(input.difference(before.$field.to_word())?)?,
+                        _ => Change::get_after(&before.$field, input)?,
                     },)+
                     $($kept: before.$kept,)+
                 })

@@ -30,11 +30,12 @@ const TIME_FRAMES: &str = r#"
     return [opened, frames[frames.length >> 1], frames.at(-1)];
 "#;
 
-/// With the default settings, beside the same run without a recording.
+/// With the default settings, beside the same run without a recording. Only the collector does
+/// more for one, so its share of one CPU is compared.
 pub fn cost(bench: &Bench) -> Result<()> {
     let scratch = tempfile::tempdir()?;
     let headings =
-        ["Workload", "Events a second", "Bytes an event", "Cost", "Cost with `--record`"];
+        ["Workload", "Events a second", "Bytes an event", "Collector's CPU", "With `--record`"];
     let table = Table::begin(&headings)?;
     for name in [Name::HttpOneClient, Name::HttpSaturated, Name::ParkChurn, Name::Caddy] {
         let (mut workload, file) =
@@ -44,7 +45,9 @@ pub fn cost(bench: &Bench) -> Result<()> {
         let recorded = record(bench, &mut workload, &[], seconds, &file)?;
         let events = number(&recorded["capture"]["events"])?;
         let share = |report: &Value| {
-            anyhow::Ok(format!("{:.2}%", number(&report["capture"]["cost"]["share"])? * 100.0))
+            let cost = &report["capture"]["cost"];
+            let share = number(&cost["collector_ns"])? / number(&cost["span_ns"])?;
+            anyhow::Ok(format!("{:.2}%", share * 100.0))
         };
         table.row(&[
             format!("{name:?}"),
