@@ -2,6 +2,7 @@
 
 mod bystander;
 mod footprint;
+mod live;
 mod overhead;
 mod paired;
 mod prices;
@@ -19,7 +20,7 @@ use crate::harness::Product;
 #[derive(clap::Args)]
 pub struct Options {
     /// What to measure
-    #[arg(default_values = ["overhead", "bystander", "lost", "ps", "footprint"])]
+    #[arg(default_values = ["overhead", "bystander", "lost", "ps", "footprint", "fleet", "top"])]
     parts: Vec<Part>,
     /// Windows for each side of a comparison, and repeats of a timing
     #[arg(long, default_value_t = 6, value_parser = clap::value_parser!(u32).range(2..))]
@@ -54,6 +55,10 @@ enum Part {
     Footprint,
     /// The kernel's part in each hit, from which gmp-probe works out its cost
     Prices,
+    /// The cost and memory of `serve` with 50 targets
+    Fleet,
+    /// The cost and memory of `top`
+    Top,
     /// Memory over a long run with thread churn
     Soak,
     /// The cost and size of a recording
@@ -79,6 +84,8 @@ pub fn run(options: &Options) -> Result<()> {
         Part::Prices => prices::run(&bench),
         Part::Record => recording::cost(&bench),
         Part::Replay => recording::replay(&bench),
+        Part::Fleet => live::fleet(&bench),
+        Part::Top => live::top(&bench),
         Part::Soak => footprint::soak(&bench),
     })
 }

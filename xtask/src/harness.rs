@@ -8,14 +8,16 @@ mod probe;
 mod process;
 pub mod readers;
 mod server;
+mod terminal;
 
 pub use exporter::{Exporter, Metrics};
 pub use figures::{Table, items, median, millis, number};
 pub use fixture::{Fixture, stripped_incident};
 pub use probe::{Observation, Probe, Product, observe};
-pub use process::{Outcome, Process};
+pub use process::{Outcome, Process, innermost};
 pub use rustix::process::Signal;
 pub use server::{LightLoad, Server, Wrk, WrkFigures, get};
+pub use terminal::Terminal;
 
 /// Held by a test whose timing another test would disturb, or that would disturb another's.
 pub fn exclusive() -> anyhow::Result<std::fs::File> {

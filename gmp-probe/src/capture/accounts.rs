@@ -31,6 +31,8 @@ pub struct Accounts {
     settled_at: Timestamp,
     counters: Counters,
     own_cpu: Nanos,
+    /// The part of our CPU time since the last settlement that went on records.
+    pub draining: Nanos,
     host_cpus: u32,
     /// How many CPUs the targets used in the last statement's span.
     target_cpus: f64,
@@ -47,6 +49,7 @@ impl Accounts {
             settled_at: now,
             counters: tables.counters()?,
             own_cpu: read_clock(ClockId::ProcessCPUTime),
+            draining: Nanos::ZERO,
             host_cpus: aya::util::online_cpus().map_err(|(_, error)| error)?.len() as u32,
             target_cpus: 0.0,
             span: Nanos::ZERO,
@@ -101,7 +104,8 @@ impl Accounts {
         self.span += span;
         self.cost += cost;
         let switch = Hook::SchedSwitch as usize;
-        Ok(Bill { span, cost, switches: counters.hits[switch] - before.hits[switch] })
+        let chores = cost.collector - std::mem::take(&mut self.draining);
+        Ok(Bill { span, cost, chores, switches: counters.hits[switch] - before.hits[switch] })
     }
 
     /// Sums up the settlements since the last statement.

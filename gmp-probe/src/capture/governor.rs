@@ -30,6 +30,8 @@ pub fn sampling(level: Level) -> Sampling {
 pub struct Bill {
     pub span: Nanos,
     pub cost: Cost,
+    /// The collector's time on other things than records: a scrape, an attach, a census.
+    pub chores: Nanos,
     pub switches: u64,
 }
 
@@ -111,7 +113,7 @@ impl Governor {
     /// Moves by at most one level.
     pub fn decide(&mut self, bill: Bill, basis: Basis) -> Level {
         let Some(budget) = self.budget else { return self.level };
-        let Bill { span, cost, switches } = bill;
+        let Bill { span, cost, chores, switches } = bill;
         let own_rate = AIM * budget * basis.target_cpus.max(1.0);
         let bystander_rate = AIM * BYSTANDER_BUDGET * f64::from(basis.host_cpus);
         let own_ok = self.own.spend(cost.own(), span, own_rate);
@@ -123,7 +125,9 @@ impl Governor {
         if !(own_ok && bystanders_ok) {
             self.calm = Nanos::ZERO;
             let affordable = switch_rate * own_rate / cost.own().share_of(span);
-            self.too_dear_at[index] = if own_ok { f64::INFINITY } else { affordable };
+            let switches_are_to_blame = !own_ok && chores.share_of(span) < own_rate;
+            self.too_dear_at[index] =
+                if switches_are_to_blame { affordable } else { f64::INFINITY };
             self.level =
                 Level::ALL.get(index + 1).map_or(self.floor, |lower| self.floor.min(*lower));
             self.lowest = self.lowest.max(self.level);
@@ -160,7 +164,7 @@ mod tests {
             let switches = switches_per_second / 10;
             let price = Nanos([2000, 600, 400, 100][governor.level() as usize]);
             let cost = Cost { bpf: price * switches, ..Cost::default() };
-            governor.decide(Bill { span: SPAN, cost, switches }, BASIS)
+            governor.decide(Bill { span: SPAN, cost, chores: Nanos::ZERO, switches }, BASIS)
         };
         (0..rounds).map(round).collect()
     }
@@ -191,11 +195,22 @@ mod tests {
     }
 
     #[test]
+    fn a_chore_costs_a_level_for_a_moment_only() {
+        let mut governor = Governor::new(Probes::Auto, 0.01, false);
+        let chores = Nanos::from_millis(50);
+        let cost = Cost { collector: chores, ..Cost::default() };
+        let bill = Bill { span: SPAN, cost, chores, switches: 100 };
+        assert_eq!(governor.decide(bill, BASIS), Level::Base);
+        assert_eq!(run(&mut governor, 1000, 30).last(), Some(&Level::Full));
+    }
+
+    #[test]
     fn bystanders_cost_the_detail_layer_and_no_more() {
         let mut governor = Governor::new(Probes::Auto, 0.01, false);
         let cost = Cost { bystanders: Nanos::from_millis(5), ..Cost::default() };
-        let levels =
-            [(); 15].map(|()| governor.decide(Bill { span: SPAN, cost, switches: 10 }, BASIS));
+        let levels = [(); 15].map(|()| {
+            governor.decide(Bill { span: SPAN, cost, chores: Nanos::ZERO, switches: 10 }, BASIS)
+        });
         assert_eq!(levels[2..], [Level::Base; 13]);
     }
 

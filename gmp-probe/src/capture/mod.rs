@@ -223,7 +223,9 @@ impl Collector {
         let now = self.now();
         // Read before the drain, so that what the ring holds can overrule it.
         let swept = self.next_sweep.is_some_and(|due| due <= now).then(|| self.sweep());
+        let before = read_clock(ClockId::ThreadCPUTime);
         let caught_up = self.drain(sink);
+        self.accounts.draining += read_clock(ClockId::ThreadCPUTime) - before;
         self.behind = !caught_up;
         for thread in swept.iter().flatten().filter(|_| caught_up) {
             if let Some(Some(watched)) = self.watched.get_mut(usize::from(thread.slot.0)) {
@@ -346,7 +348,7 @@ impl Drop for Collector {
     }
 }
 
-fn read_clock(clock: ClockId) -> Nanos {
+pub fn read_clock(clock: ClockId) -> Nanos {
     let time = clock_gettime(clock);
     Nanos::from_secs(time.tv_sec as u64) + Nanos(time.tv_nsec as u64)
 }

@@ -5,19 +5,18 @@ mod doctor;
 mod dump;
 pub mod launch;
 pub mod list;
+mod logging;
 pub mod options;
 mod report;
 mod results;
 pub mod select;
 mod serve;
+mod top;
 pub mod tracing;
 mod watch;
 
 use clap::{Parser, Subcommand};
-use std::{
-    io::{self, Write},
-    process::ExitCode,
-};
+use std::{io, process::ExitCode};
 
 /// Find out why a Go program's threads slept, which work waited, and which line is to blame.
 #[derive(Parser)]
@@ -50,6 +49,8 @@ Exit status: 0 done, 1 could not do it, 2 wrong usage, 3 a problem under --check
 enum Command {
     /// Report on a recording, as text, JSON, HTML, Perfetto or pprof; needs no root
     Report(report::Args),
+    /// Show the scheduler live: findings, Ps, threads and goroutines
+    Top(top::Args),
     /// Show the Ps, threads and goroutines right now, and whether the process is stuck
     Dump(dump::Args),
     /// List the Go processes on this host
@@ -72,26 +73,16 @@ pub fn main() -> ExitCode {
 }
 
 fn run(cli: Cli) -> anyhow::Result<ExitCode> {
-    start_logging(cli.verbose);
+    logging::start(cli.verbose);
     match cli.command {
         Some(Command::Report(args)) => report::run(args),
+        Some(Command::Top(args)) => top::run(args),
         Some(Command::Dump(args)) => dump::run(args),
         Some(Command::List(args)) => list::run(args),
         Some(Command::Doctor(args)) => doctor::run(args),
         Some(Command::Serve(args)) => serve::run(args),
         None => watch::run(cli.watch),
     }
-}
-
-fn start_logging(verbosity: u8) {
-    use log::LevelFilter::{Debug, Error, Warn};
-    let (own, libraries) =
-        [(Warn, Error), (Debug, Warn), (Debug, Debug)][usize::from(verbosity.min(2))];
-    env_logger::Builder::new()
-        .filter_level(libraries)
-        .filter_module("gmp_probe", own)
-        .format(|out, record| writeln!(out, "gmp-probe: {}", record.args()))
-        .init();
 }
 
 fn reader_went_away(error: &anyhow::Error) -> bool {

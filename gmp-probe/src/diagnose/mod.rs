@@ -71,12 +71,32 @@ impl Analysis {
         }
     }
 
+    /// The costly habits seen since the start.
+    pub fn patterns(&self) -> impl Iterator<Item = report::Finding> {
+        self.model.iter().flat_map(|model| self.patterns.findings(model))
+    }
+
+    pub fn capture(&self) -> Option<report::Capture> {
+        let model = self.model.as_ref()?;
+        let (host, totals) = (model.host(), model.totals());
+        Some(report::Capture {
+            started_at: jiff::Timestamp::from_nanosecond(host.unix_time.0.into()).ok()?,
+            duration: model.watched().len(),
+            threshold: model.threshold(),
+            ending: model.ending(),
+            events: totals.events,
+            lost_events: totals.lost_events,
+            probes: overhead::probes(&totals.bills),
+            cost: overhead::overhead(&totals.bills),
+        })
+    }
+
     /// Whole once the `End` event is in. None if the process never ran a Go program.
     pub fn report(&self) -> Option<Report> {
         let model = self.model.as_ref()?;
-        let (host, totals) = (model.host(), model.totals());
+        let host = model.host();
         let mut findings = self.ledger.findings(model);
-        findings.extend(self.patterns.findings(model));
+        findings.extend(self.patterns());
         // Stalls stay ahead of patterns, whose delays are sums of waits that nobody would notice.
         findings.sort_by_key(|finding| finding.severity);
         Some(Report {
@@ -94,16 +114,7 @@ impl Analysis {
             ruled_out: clearance::ruled_out(model, &findings),
             remarks: clearance::remarks(model, self.ledger.delay()),
             delay: self.ledger.delay(),
-            capture: report::Capture {
-                started_at: jiff::Timestamp::from_nanosecond(host.unix_time.0.into()).ok()?,
-                duration: model.watched().len(),
-                threshold: model.threshold(),
-                ending: model.ending(),
-                events: totals.events,
-                lost_events: totals.lost_events,
-                probes: overhead::probes(&totals.bills),
-                cost: overhead::overhead(&totals.bills),
-            },
+            capture: self.capture()?,
             scheduler: context::scheduler(model, &self.long_events, &findings),
             wakes: context::wakes(model),
             threads: threads::listed(model),

@@ -3,14 +3,15 @@
 use super::{Finding, Goroutines, Group, Kind};
 use crate::report::Severity;
 use rustc_hash::FxHashMap;
-use std::cmp::Reverse;
+use std::{borrow::Borrow, cmp::Reverse};
 
 /// Less than this is a handful of new connections.
 const MIN_GROWTH: u64 = 10;
 
 /// Judges successive `counts` of one depth, oldest first. The fastest growth comes first.
-pub fn growing_groups(counts: &[Goroutines]) -> Vec<Finding> {
-    let [first, .., last] = counts else { return Vec::new() };
+pub fn growing_groups(counts: &[impl Borrow<Goroutines>]) -> Vec<Finding> {
+    let counts: Vec<&Goroutines> = counts.iter().map(Borrow::borrow).collect();
+    let [first, .., last] = counts[..] else { return Vec::new() };
     let by_likeness: Vec<FxHashMap<_, _>> = counts
         .iter()
         .map(|count| count.groups.iter().map(|group| (&group.likeness, group)).collect())

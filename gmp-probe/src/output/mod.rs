@@ -12,3 +12,4 @@ pub mod style;
 pub mod text;
 mod text_tables;
 pub mod timeline;
+pub mod top;

@@ -94,8 +94,16 @@ pub fn write_finding(
         finding.summary,
         finding.kind
     )?;
+    let mut parts = finding_parts(finding, capture, in_full).into_iter();
+    parts.try_for_each(|(label, paragraphs)| labelled(out, &format!("  {label:<9}"), paragraphs))
+}
+
+/// A label and its paragraphs, of which there may be none.
+pub type Part = (&'static str, Vec<String>);
+
+pub fn finding_parts(finding: &Finding, capture: &Capture, in_full: bool) -> Vec<Part> {
+    let mut evidence = finding.evidence.iter().cloned();
     let harm = finding.worst.as_ref().map(|worst| harm(finding, worst, capture));
-    labelled(out, "  Harm     ", harm.as_ref().or(finding.evidence.first()))?;
     let notable = finding
         .suspects
         .iter()
@@ -103,18 +111,19 @@ pub fn write_finding(
         .filter(|(index, it)| *index == 0 || in_full && it.share >= NOTABLE_SHARE);
     let shown =
         |share: f64| if share < 0.9 { format!("  ({:.0}%)", share * 100.0) } else { String::new() };
-    labelled(
-        out,
-        "  Culprit  ",
-        notable.map(|(_, it)| format!("{}{}", it.culprit, shown(it.share))),
-    )?;
-    if !in_full {
-        return Ok(());
+    let mut parts = vec![
+        ("Harm", Vec::from_iter(harm.or_else(|| evidence.next()))),
+        ("Culprit", notable.map(|(_, it)| format!("{}{}", it.culprit, shown(it.share))).collect()),
+    ];
+    if in_full {
+        parts.extend([
+            ("Waiting", finding.waiting.iter().map(Waiting::to_string).collect()),
+            ("Worst", finding.worst.iter().flat_map(|worst| step_lines(&worst.steps)).collect()),
+            ("Evidence", evidence.collect()),
+            ("Try", finding.advice.clone()),
+        ]);
     }
-    labelled(out, "  Waiting  ", &finding.waiting)?;
-    labelled(out, "  Worst    ", finding.worst.iter().flat_map(|worst| step_lines(&worst.steps)))?;
-    labelled(out, "  Evidence ", finding.evidence.iter().skip(usize::from(harm.is_none())))?;
-    labelled(out, "  Try      ", &finding.advice)
+    parts
 }
 
 pub(super) fn harm(finding: &Finding, worst: &Worst, capture: &Capture) -> String {

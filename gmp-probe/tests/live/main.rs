@@ -4,6 +4,7 @@
 #[path = "../processes/puppet.rs"]
 mod puppet;
 mod serve;
+mod top;
 
 use anyhow::Result;
 use std::time::Duration;

@@ -2,7 +2,8 @@
 
 use anyhow::Result;
 use serde_json::Value;
-use std::{ffi::OsStr, fs, path::PathBuf, process::Command};
+use std::{ffi::OsStr, path::PathBuf, process::Command};
+pub use xtask::harness::innermost;
 use xtask::{
     fixture::Fixture,
     go::Version,
@@ -29,12 +30,6 @@ pub fn wrapped(wrapper: &str, program: impl AsRef<OsStr>) -> Command {
     let mut command = Command::new("env");
     command.args(wrapper.split_whitespace()).arg(program);
     command
-}
-
-/// The process at the end of a chain of wrappers that fork.
-pub fn innermost(pid: u32) -> u32 {
-    let children = fs::read_to_string(format!("/proc/{pid}/task/{pid}/children"));
-    children.ok().and_then(|child| child.trim().parse().ok()).map_or(pid, innermost)
 }
 
 /// A program that obeys commands.

@@ -61,12 +61,12 @@ fn measure(bench: &Bench, pid: u32, work: &mut dyn FnMut() -> Result<()>) -> Res
     work()?;
     let threads = fs::read_dir(format!("/proc/{pid}/task"))?.count();
 
-    let mut peak = memory_mb(&probe, "VmHWM")?;
+    let mut peak = memory_mb(probe.process.pid(), "VmHWM")?;
     let end = Instant::now();
     probe.process.signal(Signal::INT)?;
     while probe.process.is_running() {
         // An exiting process has no memory left to ask about.
-        peak = memory_mb(&probe, "VmHWM").unwrap_or(peak);
+        peak = memory_mb(probe.process.pid(), "VmHWM").unwrap_or(peak);
         thread::sleep(Duration::from_millis(1));
     }
     let exit_ms = ms_since(end);
@@ -83,7 +83,8 @@ pub fn soak(bench: &Bench) -> Result<()> {
         let seconds = bench.options.soak.div_ceil(STEPS);
         // A second at a time, since the harness takes a long silence for a hang.
         (0..seconds).try_for_each(|_| churn.run(1).map(drop))?;
-        let (resident, peak) = (memory_mb(&probe, "VmRSS")?, memory_mb(&probe, "VmHWM")?);
+        let (resident, peak) =
+            (memory_mb(probe.process.pid(), "VmRSS")?, memory_mb(probe.process.pid(), "VmHWM")?);
         table.row(&[
             (step * seconds).to_string(),
             format!("{resident:.1}"),
@@ -93,8 +94,8 @@ pub fn soak(bench: &Bench) -> Result<()> {
     probe.interrupt()?.succeeded().map(drop)
 }
 
-fn memory_mb(probe: &Probe, field: &str) -> Result<f64> {
-    let status = fs::read_to_string(format!("/proc/{}/status", probe.process.pid()))?;
+pub(super) fn memory_mb(pid: u32, field: &str) -> Result<f64> {
+    let status = fs::read_to_string(format!("/proc/{pid}/status"))?;
     let kib = status.lines().find_map(|line| line.strip_prefix(field)?.strip_suffix("kB"));
     Ok(kib.context("gmp-probe has ended")?.trim_start_matches(':').trim().parse::<f64>()? * 1024.0
         / 1e6)

@@ -128,6 +128,12 @@ impl Outcome {
     }
 }
 
+/// The process at the end of a chain of wrappers that fork.
+pub fn innermost(pid: u32) -> u32 {
+    let children = std::fs::read_to_string(format!("/proc/{pid}/task/{pid}/children"));
+    children.ok().and_then(|child| child.trim().parse().ok()).map_or(pid, innermost)
+}
+
 /// A pipe that a thread keeps empty, so that the child never blocks on it.
 struct Stream {
     lines: Receiver<String>,

@@ -1,0 +1,48 @@
+//! A scene as one line, in the manner of `GODEBUG=schedtrace`.
+
+use super::scene::Scene;
+use crate::report::Severity;
+use std::io::{self, Write};
+
+pub fn write(scene: &Scene, out: &mut impl Write) -> io::Result<()> {
+    let (millis, gomaxprocs) = (scene.watched.as_millis_f64(), scene.procs.len());
+    write!(out, "SCHED {millis:.0}ms: gomaxprocs={gomaxprocs}")?;
+    match &scene.scheduler {
+        Some(sched) => {
+            let queues: Vec<_> = sched.procs.iter().map(|p| p.queue.to_string()).collect();
+            write!(
+                out,
+                " idleprocs={} threads={} spinningthreads={} needspinning={} idlethreads={} \
+                 runqueue={} [{}]",
+                sched.idle_procs,
+                scene.threads.len(),
+                sched.spinning_threads,
+                u8::from(sched.needs_spinning),
+                sched.idle_threads,
+                sched.global_queue,
+                queues.join(" ")
+            )?;
+        }
+        None => write!(out, " threads={}", scene.threads.len())?,
+    }
+    if let Some(census) = &scene.census {
+        write!(out, " goroutines={}", census.goroutines.total)?;
+    }
+    let trend = scene.trends.last().copied().unwrap_or_default();
+    write!(
+        out,
+        " wakes={:.0} latency_p99={:.3}ms throttled={:.0}% stalls={} worst={:.1}ms lost={}",
+        trend.wakes_per_second,
+        trend.latency.as_millis_f64(),
+        trend.throttled * 100.0,
+        trend.stalls,
+        trend.worst_stall.as_millis_f64(),
+        scene.lost_events
+    )?;
+    for verdict in scene.verdicts.iter().filter(|it| it.severity == Severity::Problem) {
+        write!(out, " problem={}", verdict.kind)?;
+        verdict.culprit.iter().try_for_each(|culprit| write!(out, " culprit={culprit:?}"))?;
+    }
+    writeln!(out)?;
+    out.flush()
+}
