@@ -114,7 +114,8 @@ impl Likeness {
         let start = symbols.function(group.start);
         let mut stack = symbols.frames(&group.stack.raw());
         // Go's tracebacks hide the compiler's wrappers, but show cgo's stubs.
-        stack.retain(|frame| frame.origin != Origin::Generated || frame.function.contains("._C"));
+        let is_stub = |name: &str| name.contains("._C") || name.starts_with("_cgoexp_");
+        stack.retain(|frame| frame.origin != Origin::Generated || is_stub(&frame.function));
         if start.as_deref().is_some_and(starts_system_goroutine)
             && stack.iter().all(|frame| frame.origin != Origin::Program)
         {

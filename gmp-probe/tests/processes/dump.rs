@@ -6,8 +6,9 @@ use crate::{
 };
 use anyhow::Result;
 use serde_json::{Value, json};
-use std::{collections::BTreeMap, thread::sleep, time::Duration};
+use std::{collections::BTreeMap, path::Path, process::Command, thread::sleep, time::Duration};
 use xtask::{
+    fixture::{Fixture, Mode},
     go::Version,
     harness::{Signal, exclusive, items},
 };
@@ -55,31 +56,38 @@ fn tally(stacks: impl IntoIterator<Item = (Vec<String>, u64)>) -> BTreeMap<Vec<S
 #[test]
 fn the_groups_equal_gos_own_goroutine_profile() -> Result<()> {
     let _alone = exclusive()?;
-    for version in [Version::OLDEST, Version::minor(22), Version::NEWEST] {
-        let mut puppet = parked(version, &["various"])?;
-        let dump = puppet.dump()?;
-        puppet.process.send_line("profile")?;
-        let profile: Vec<Vec<String>> = serde_json::from_str(&puppet.process.await_stdout("[")?)?;
-
-        assert_eq!(dump["goroutines"]["total"], profile.len(), "{version}");
-        let ours = tally(groups(&dump).iter().map(|it| (stack(it), it["count"].as_u64().unwrap())));
-        assert_eq!(ours, tally(profile.into_iter().map(|stack| (stack, 1))), "{version}");
-        assert_eq!(ours.len() + 1, groups(&dump).len(), "{version}: one stack is in two groups");
-
-        let largest = &groups(&dump)[0];
-        assert_eq!(
-            (&largest["count"], &largest["function"]),
-            (&json!(100), &json!("main.receive"))
-        );
-        assert_eq!(
-            (&largest["state"], &largest["wait_reason"]),
-            (&json!("waiting"), &json!("chan receive"))
-        );
-        assert_eq!(largest["created_by"][0]["function"], "main.spawn");
-        assert_eq!(group(&dump, "main.lockThread")["locked_to_thread"], 2);
-        assert_eq!(group(&dump, "main.blockInSyscall")["state"], "syscall");
-        assert_eq!(dump["findings"], json!([]));
+    let sources = ["parked.go", "harness.go", "callbacks"].map(|it| format!("processes/{it}"));
+    let with_c = Fixture::new("parked", sources).stripped().mode(Mode::Pie);
+    for version in OLDEST_AND_NEWEST {
+        assert_equals_profile(&build("parked", version)?)?;
+        assert_equals_profile(&with_c.build(version)?)?;
     }
+    Ok(())
+}
+
+fn assert_equals_profile(binary: &Path) -> Result<()> {
+    let mut puppet = Puppet::spawn(&mut Command::new(binary))?;
+    puppet.order("various")?;
+    sleep(SETTLING);
+    let dump = puppet.dump()?;
+    puppet.process.send_line("profile")?;
+    let profile: Vec<Vec<String>> = serde_json::from_str(&puppet.process.await_stdout("[")?)?;
+
+    assert_eq!(dump["goroutines"]["total"], profile.len(), "{binary:?}");
+    let ours = tally(groups(&dump).iter().map(|it| (stack(it), it["count"].as_u64().unwrap())));
+    assert_eq!(ours, tally(profile.into_iter().map(|stack| (stack, 1))), "{binary:?}");
+    assert_eq!(ours.len() + 1, groups(&dump).len(), "{binary:?}: one stack is in two groups");
+
+    let largest = &groups(&dump)[0];
+    assert_eq!((&largest["count"], &largest["function"]), (&json!(100), &json!("main.receive")));
+    assert_eq!(
+        (&largest["state"], &largest["wait_reason"]),
+        (&json!("waiting"), &json!("chan receive"))
+    );
+    assert_eq!(largest["created_by"][0]["function"], "main.spawn");
+    assert_eq!(group(&dump, "main.lockThread")["locked_to_thread"], 2);
+    assert_eq!(group(&dump, "main.blockInSyscall")["state"], "syscall");
+    assert_eq!(dump["findings"], json!([]));
     Ok(())
 }
 

@@ -127,7 +127,9 @@ impl<'t> Unwinder<'t> {
                 pcs.extend((pcs.is_empty() && !was_saved).then_some(frame.pc));
                 break StackEnd::Lost;
             };
-            pcs.push(frame.pc);
+            // The runtime fakes some return addresses as a function's entry, where the byte before
+            // belongs to another function.
+            pcs.push(frame.pc.plus((rule.is_entry && !pcs.is_empty()).into()));
             // A goroutine's state is saved before the function that saves it switches stacks.
             let may_leave = rule.kind != Kind::SwitchesStack || (was_saved && pcs.len() == 1);
             match self.caller(frame, rule, &word_at) {
