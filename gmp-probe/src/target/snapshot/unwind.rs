@@ -152,6 +152,12 @@ impl<'t> Unwinder<'t> {
         if self.binary.architecture() == Architecture::Amd64 {
             return Some(Registers { pc: word_at(above)?, sp: above.plus(8), link });
         }
+        if rule.frame_bytes == 0 && link.is_null() {
+            // The leaf's caller is unknown, but its frame leads on: it saved its return address at
+            // `sp` and its own caller's frame pointer, one word below that one's `sp`, just under.
+            let frame_pointer = word_at(Address(sp.0.wrapping_sub(8)))?;
+            return Some(Registers { pc: word_at(sp)?, sp: frame_pointer.plus(8), link });
+        }
         let pc = if rule.frame_bytes == 0 { link } else { word_at(sp)? };
         Some(if rule.kind == Kind::Injected {
             Registers { pc, sp: above.plus(INJECTED_CALL_BYTES), link: word_at(above)? }
