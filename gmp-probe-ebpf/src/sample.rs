@@ -30,10 +30,13 @@ pub struct SampleRecord {
 #[inline(always)]
 pub fn take(context: &mut Context, focus: Address, occasion: Occasion) {
     context.scratch.sample.sched.occasion = occasion;
+    // In turn, not nested: older kernels round each frame up to 32 bytes, and allow 512 in all.
     sample(context, focus);
+    describe(context, focus);
 }
 
 routine!(fn sample(focus) = read_and_send);
+routine!(fn describe(focus) = describe_waiters);
 routine!(fn add_proc(p) = read_proc);
 
 #[inline(always)]
@@ -64,12 +67,6 @@ fn read_and_send(context: &mut Context, focus: Address) {
     let bytes = core::mem::offset_of!(SampleRecord, procs) + procs * size_of::<Proc>();
     send(context.state, &raw const context.scratch.sample.header, bytes);
     (context.state.sampled_at, context.state.crowded) = (context.now, crowded(context).into());
-    if crowded(context) {
-        describe_waiters(
-            context,
-            !focus.is_null() && context.scratch.sample.sched.occasion != Occasion::Tick,
-        );
-    }
 }
 
 /// Whether new work would find no P.
@@ -79,7 +76,7 @@ pub fn crowded(context: &Context) -> bool {
     sched.idle_procs == 0 || sched.world_stopping
 }
 
-#[inline(never)]
+#[inline(always)]
 fn read_sched(context: &mut Context) -> bool {
     let layout = context.layout();
     let (at, block) = (&layout.sched, &mut context.scratch.block);
@@ -141,8 +138,13 @@ fn read_proc(context: &mut Context, p: Address) {
 
 /// Sends the stacks of the goroutines that are likeliest to be waiting. In a busy process most are
 /// just passing, so unless a P is being held that waits for a second sighting.
-#[inline(never)]
-fn describe_waiters(context: &mut Context, held: bool) {
+#[inline(always)]
+fn describe_waiters(context: &mut Context, focus: Address) {
+    let sent = context.state.sampled_at == context.now;
+    if !(sent && crowded(context)) {
+        return;
+    }
+    let held = !focus.is_null() && context.scratch.sample.sched.occasion != Occasion::Tick;
     for index in 0..4 {
         let SampleRecord { sched, procs: [first, ..], .. } = &context.scratch.sample;
         let goroutine = match index {

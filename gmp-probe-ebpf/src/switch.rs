@@ -123,7 +123,7 @@ fn has_telling_stack(thread: &ThreadState) -> bool {
     matches!(thread.absence.reason, LockedGoroutine | Syscall | Cgo | PageFault)
 }
 
-#[inline(never)]
+#[inline(always)]
 fn send_sleep_stack(context: &mut Context) {
     if context.thread.absence.reason == SleepReason::LockedGoroutine {
         runtime::read_own(context);
