@@ -93,8 +93,9 @@ pub struct TargetState {
     pub poller: u32,
     /// Bit `n` says that the stack of `described[n]` has been sent.
     pub stacks_sent: u32,
-    /// Records lost and not yet reported.
+    /// Records lost in all, and as of the last report of them.
     pub lost: u64,
+    pub lost_reported: u64,
     pub lost_since: Timestamp,
     pub preempt_signals: u64,
     pub ordinary_samples: RateLimit,

@@ -208,5 +208,6 @@ pub struct Detail {
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 pub struct Lost {
     pub since: Timestamp,
-    pub count: u64,
+    /// In this gap and all before it. Two CPUs may report the same gap.
+    pub total: u64,
 }

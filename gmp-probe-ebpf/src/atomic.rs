@@ -1,16 +1,10 @@
 //! Counters that several CPUs update at once.
 
-use core::intrinsics::{AtomicOrdering, atomic_xadd, atomic_xchg};
+use core::intrinsics::{AtomicOrdering, atomic_xadd};
 
-/// Returns the value before.
+/// It returns nothing: arm64's JIT has no atomic that fetches before Linux 5.18.
 #[inline(always)]
-pub fn add(counter: &mut u64, amount: u64) -> u64 {
+pub fn increment(counter: &mut u64) {
     // SAFETY: the pointer comes from a reference.
-    unsafe { atomic_xadd::<_, _, { AtomicOrdering::SeqCst }>(counter, amount) }
-}
-
-#[inline(always)]
-pub fn take(counter: &mut u64) -> u64 {
-    // SAFETY: the pointer comes from a reference.
-    unsafe { atomic_xchg::<_, { AtomicOrdering::SeqCst }>(counter, 0) }
+    unsafe { atomic_xadd::<_, _, { AtomicOrdering::Relaxed }>(counter, 1_u64) };
 }

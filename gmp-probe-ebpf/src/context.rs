@@ -146,13 +146,13 @@ pub(crate) use routine;
 pub fn send(state: &mut TargetState, header: *const Header, bytes: usize) {
     // SAFETY: every caller passes a whole record.
     let own = unsafe { *header };
-    if state.lost != 0 {
-        let body = Lost { since: state.lost_since, count: atomic::take(&mut state.lost) };
+    if state.lost != state.lost_reported {
+        let body = Lost { since: state.lost_since, total: state.lost };
         let marker = Record { header: Header { kind: RecordKind::Lost, ..own }, body };
         if !output((&raw const marker).cast(), size_of_val(&marker), BPF_RB_FORCE_WAKEUP) {
-            atomic::add(&mut state.lost, body.count + 1);
-            return;
+            return count_loss(state, own.at);
         }
+        state.lost_reported = body.total;
     }
     // The collector drains on a timer. Waking it costs microseconds, so only a backlog does.
     let urgent =
@@ -171,9 +171,10 @@ fn output(header: *const Header, bytes: usize, flags: u32) -> bool {
 
 #[inline(always)]
 fn count_loss(state: &mut TargetState, now: Timestamp) {
-    if atomic::add(&mut state.lost, 1) == 0 {
+    if state.lost == state.lost_reported {
         state.lost_since = now;
     }
+    atomic::increment(&mut state.lost);
 }
 
 // SAFETY: zero is a valid value of every field.

@@ -49,6 +49,6 @@ pub fn signal(hit: &Hit, task: Task, signal: u32) {
     if signal == SIGURG
         && let Some(context) = Context::of(hit, task)
     {
-        atomic::add(&mut context.state.preempt_signals, 1);
+        atomic::increment(&mut context.state.preempt_signals);
     }
 }

@@ -11,7 +11,7 @@ use gmp_probe_common::{
     ids::{Address, Tid},
     kinds::RecordKind,
     maps::{Sum, Sums},
-    records::{self, Header, Identity, Occupant, Occupants, Resume},
+    records::{self, Header, Identity, Lost, Occupant, Occupants, Resume},
     time::Timestamp,
 };
 use rustc_hash::FxHashMap;
@@ -42,6 +42,7 @@ pub struct Decoder {
     /// None while the process runs no Go program that we have read.
     pub stacks: Option<Stacks>,
     threads: FxHashMap<Tid, ThreadMemory>,
+    lost: u64,
 }
 
 impl Decoder {
@@ -81,18 +82,21 @@ impl Decoder {
                 What::Rivals { tid, sightings: seen.map(sighting).collect() }
             }
             RecordKind::Detail => What::Step { tid, step: whole::<records::Detail>(body)?.step },
-            RecordKind::Lost => {
-                let records::Lost { since, count } = whole(body)?;
-                // The stack that a later sleep refers to may be among the lost.
-                self.threads.values_mut().for_each(|thread| thread.last_stack_with_p = None);
-                What::Lost { since, count }
-            }
+            RecordKind::Lost => self.new_loss(whole(body)?)?,
             RecordKind::Exit => {
                 self.threads.remove(&tid);
                 What::Exit { tid }
             }
             RecordKind::Exec => What::Exec,
         })
+    }
+
+    pub fn new_loss(&mut self, Lost { since, total }: Lost) -> Option<What> {
+        let count = total.checked_sub(self.lost).filter(|count| *count > 0)?;
+        self.lost = total;
+        // The stack that a later sleep refers to may be among the lost.
+        self.threads.values_mut().for_each(|thread| thread.last_stack_with_p = None);
+        Some(What::Lost { since, count })
     }
 
     fn stack_for(&mut self, header: Header) -> Option<Stack> {

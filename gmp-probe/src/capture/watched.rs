@@ -23,7 +23,7 @@ use gmp_probe_common::{
     ids::Pid,
     kinds::RecordKind,
     maps::{Slot, TargetConfig, ThreadState},
-    records::Header,
+    records::{Header, Lost},
     time::{Nanos, Timestamp},
 };
 use rustix::time::ClockId;
@@ -329,8 +329,10 @@ impl Watched {
         sink: &mut impl Sink,
     ) -> Result<()> {
         let state = tables.state(self.slot)?;
-        if state.lost > 0 {
-            self.send(now, What::Lost { since: state.lost_since, count: state.lost }, sink);
+        if let Some(loss) =
+            self.decoder.new_loss(Lost { since: state.lost_since, total: state.lost })
+        {
+            self.send(now, loss, sink);
         }
         self.read_quota(now, sink);
         let at = if ending == Ending::TargetExited {
