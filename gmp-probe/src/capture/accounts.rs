@@ -4,7 +4,7 @@
 use super::{
     detail::DetailLayer,
     governor::{Basis, Bill, Governor},
-    programs::{FUTEX_HOOKS, UPROBE_HOOKS},
+    programs::UPROBE_HOOKS,
     read_clock,
     tables::Tables,
 };
@@ -18,12 +18,10 @@ use gmp_probe_common::{
 use rustix::time::ClockId;
 
 // docs/performance.md says how these were measured.
-/// To call a program on a tracepoint, and for that to reject a bystander.
-const DISPATCH: Nanos = Nanos(20);
-/// The same on a syscall hook, which also puts every syscall on the kernel's slow path.
-const SYSCALL_DISPATCH: Nanos = Nanos(30);
-const EMULATED_TRAP: Nanos = Nanos(1_400);
-const STEPPED_TRAP: Nanos = Nanos(5_000);
+/// To call a program on a tracepoint.
+const DISPATCH: Nanos = Nanos(95);
+const EMULATED_TRAP: Nanos = Nanos(930);
+const STEPPED_TRAP: Nanos = Nanos(11_400);
 
 const SETTLEMENT_PERIOD: Nanos = Nanos::from_millis(100);
 
@@ -33,6 +31,8 @@ pub struct Accounts {
     own_cpu: Nanos,
     /// The part of our CPU time since the last settlement that went on records.
     pub draining: Nanos,
+    /// A second on each CPU, in the last settlement's span.
+    pub softirq_rate: f64,
     host_cpus: u32,
     /// How many CPUs the targets used in the last statement's span.
     target_cpus: f64,
@@ -50,6 +50,7 @@ impl Accounts {
             counters: tables.counters()?,
             own_cpu: read_clock(ClockId::ProcessCPUTime),
             draining: Nanos::ZERO,
+            softirq_rate: 0.0,
             host_cpus: aya::util::online_cpus().map_err(|(_, error)| error)?.len() as u32,
             target_cpus: 0.0,
             span: Nanos::ZERO,
@@ -77,7 +78,7 @@ impl Accounts {
         let counters = tables.counters()?;
         let before = std::mem::replace(&mut self.counters, counters);
         let own_cpu = read_clock(ClockId::ProcessCPUTime);
-        let own_syscalls = SYSCALL_DISPATCH * (counters.other_syscalls - before.other_syscalls);
+        let own_syscalls = DISPATCH * (counters.other_syscalls - before.other_syscalls);
         let mut cost = Cost {
             collector: own_cpu - std::mem::replace(&mut self.own_cpu, own_cpu),
             dispatch: own_syscalls,
@@ -93,9 +94,8 @@ impl Accounts {
                 cost.traps +=
                     if detail.steps_over(hook) { STEPPED_TRAP } else { EMULATED_TRAP } * hits;
             } else {
-                let price = if FUTEX_HOOKS.contains(&hook) { SYSCALL_DISPATCH } else { DISPATCH };
-                cost.dispatch += price * hits;
-                cost.bystanders += price * runs.saturating_sub(hits);
+                cost.dispatch += DISPATCH * hits;
+                cost.bystanders += DISPATCH * runs.saturating_sub(hits);
             }
         }
         cost.bystanders = cost.bystanders - own_syscalls;
@@ -103,7 +103,10 @@ impl Accounts {
         let span = now - std::mem::replace(&mut self.settled_at, now);
         self.span += span;
         self.cost += cost;
-        let switch = Hook::SchedSwitch as usize;
+        let (switch, softirq) = (Hook::SchedSwitch as usize, Hook::SoftirqExit as usize);
+        self.softirq_rate = (counters.runs[softirq] - before.runs[softirq]) as f64
+            / span.as_secs_f64()
+            / f64::from(self.host_cpus);
         let chores = cost.collector - std::mem::take(&mut self.draining);
         Ok(Bill { span, cost, chores, switches: counters.hits[switch] - before.hits[switch] })
     }

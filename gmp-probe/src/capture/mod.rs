@@ -9,6 +9,7 @@ mod governor;
 pub mod kernel;
 mod programs;
 mod seed;
+mod softirqs;
 mod stacks;
 mod tables;
 mod watched;
@@ -36,6 +37,7 @@ use governor::Governor;
 use kernel::TickPlan;
 use programs::Programs;
 use rustix::time::{ClockId, clock_gettime};
+use softirqs::SoftirqHook;
 use std::{sync::Arc, time::Duration};
 use tables::Tables;
 use tokio::io::{Interest, unix::AsyncFd};
@@ -91,6 +93,7 @@ pub struct Collector {
     ring: AsyncFd<RingBuf<MapData>>,
     logger: EbpfLogger<&'static dyn log::Log>,
     detail: DetailLayer,
+    softirqs: SoftirqHook,
     governor: Governor,
     accounts: Accounts,
     /// By slot.
@@ -119,6 +122,7 @@ impl Collector {
         if governor.level() == Level::Full {
             detail.attach(&mut programs, []);
         }
+        let softirqs = SoftirqHook::attach(&mut programs);
         let clock = ClockOffset::own()?;
         let tables = Tables::take_from(&mut programs.bpf)?;
         let ring = tables::take(&mut programs.bpf, "RECORDS")?;
@@ -132,6 +136,7 @@ impl Collector {
             programs,
             tables,
             detail,
+            softirqs,
             governor,
             tick,
             clock,
@@ -313,6 +318,7 @@ impl Collector {
         }
         let before = self.governor.level();
         let bill = self.accounts.settle(now, &self.tables, &self.detail)?;
+        self.softirqs.review(&mut self.programs, self.accounts.softirq_rate, now);
         let level = self.governor.decide(bill, self.accounts.basis());
         if level == before {
             return Ok(());

@@ -32,7 +32,7 @@ const ESSENTIAL: [Hook; 6] = [
     Hook::SchedSwitch,
     Hook::Tick,
 ];
-const OPTIONAL: [Hook; 3] = [Hook::SchedMigrateTask, Hook::SoftirqExit, Hook::SignalGenerate];
+const OPTIONAL: [Hook; 2] = [Hook::SchedMigrateTask, Hook::SignalGenerate];
 pub const FUTEX_HOOKS: [Hook; 2] = [Hook::FutexEnter, Hook::FutexExit];
 pub const UPROBE_HOOKS: [Hook; 3] = [Hook::Stopm, Hook::Startm, Hook::Handoffp];
 
@@ -81,7 +81,7 @@ impl Programs {
         drop(raw_btf);
         let mut programs = Self { bpf, attached: Vec::new(), links: Vec::new() };
         programs.program::<RawTracePoint>("identify")?.load()?;
-        for hook in FUTEX_HOOKS {
+        for hook in FUTEX_HOOKS.into_iter().chain([Hook::SoftirqExit]) {
             // Attaching will fail in its turn, if it is ever asked for.
             if let Err(error) = programs.load_tracepoint(hook, &btf) {
                 log::debug!("{error:#}");
