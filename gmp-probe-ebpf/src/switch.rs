@@ -77,7 +77,11 @@ fn look_around(context: &mut Context) {
     if holds_p {
         // Any of these sleeps may be the long one, so each must have a stack: its own or the last.
         let site = site(context.task.registers());
-        sample = state.suspect_samples.allows(now, sampling.suspect_gap);
+        // Busy servers sleep briefly on runtime locks all the time; that must not use up the samples.
+        sample = match context.thread.absence.reason {
+            SleepReason::RuntimeLock => state.ordinary_samples.allows(now, sampling.ordinary_gap),
+            _ => state.suspect_samples.allows(now, sampling.suspect_gap),
+        };
         stack = core::mem::replace(&mut context.thread.last_site, site) != site || sample;
         context.scratch.same_stack = !stack;
     } else {
@@ -89,7 +93,7 @@ fn look_around(context: &mut Context) {
     if sample {
         sample::take(context, context.scratch.own.p_address, Occasion::SwitchOut);
     }
-    if holds_p && context.state.crowded != 0 {
+    if holds_p && context.state.crowded != 0 && context.state.sampled_at == now {
         context.state.follow_ups = FOLLOW_UPS;
     }
     if core::hint::black_box(&context.scratch).wants_stack {
