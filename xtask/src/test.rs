@@ -56,7 +56,9 @@ fn get_prerequisites() -> Result<()> {
     }
     readers::provide_chromium()?;
     readers::perfetto_for_python()?;
-    for (program, package) in [("ld.lld", "lld"), ("patchelf", "patchelf"), ("wrk", "wrk")] {
+    for (program, package) in
+        [("ld.lld", "lld"), ("patchelf", "patchelf"), ("tmux", "tmux"), ("wrk", "wrk")]
+    {
         debian::provide(program, &[package])?;
     }
     Ok(())

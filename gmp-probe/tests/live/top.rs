@@ -126,3 +126,14 @@ fn a_pipe_gets_a_line_a_second() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn it_follows_an_exec() -> Result<()> {
+    let mut puppet = Puppet::start("puppet", Version::OLDEST)?;
+    let terminal = top(puppet.pid, &[])?;
+    terminal.await_screen(&["go1.17", "goroutines 1 "])?;
+    puppet.process.send_line(&format!("exec {}", build("parked", Version::NEWEST)?.display()))?;
+    puppet.process.await_stdout("ready")?;
+    puppet.order("goroutines 500")?;
+    terminal.await_screen(&["go1.26", "goroutines 501 "]).map(drop)
+}

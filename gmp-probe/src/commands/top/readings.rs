@@ -18,7 +18,6 @@ use tokio::sync::watch;
 
 const SCHEDULER_PERIOD: Duration = Duration::from_millis(500);
 const CENSUS_PERIOD: Duration = Duration::from_secs(2);
-const RETRY_PERIOD: Duration = Duration::from_secs(3);
 /// Growth is judged over this many counts, once they span [`SHORTEST_GROWTH`].
 const COUNTS_KEPT: usize = 6;
 const SHORTEST_GROWTH: Nanos = Nanos::from_secs(5);
@@ -26,13 +25,26 @@ const SHORTEST_GROWTH: Nanos = Nanos::from_secs(5);
 const SHARE_OF_BUDGET: f64 = 0.25;
 
 /// None until the first reading, and while the process cannot be read.
-pub type Latest<T> = watch::Receiver<Option<Arc<T>>>;
+type Latest<T> = watch::Receiver<Option<Arc<T>>>;
 
-pub fn scheduler(process: Arc<Process>, budget: f64) -> Result<Latest<Scheduler>> {
+/// Of the program that the process runs now. The reading stops when this is dropped.
+pub struct Readings {
+    pub scheduler: Latest<Scheduler>,
+    pub census: Latest<Census>,
+}
+
+impl Readings {
+    pub fn start(target: &Target, budget: f64) -> Result<Self> {
+        let process = || target.process().clone();
+        Ok(Self { scheduler: scheduler(process(), budget)?, census: census(process(), budget)? })
+    }
+}
+
+fn scheduler(process: Arc<Process>, budget: f64) -> Result<Latest<Scheduler>> {
     spawn(process, SCHEDULER_PERIOD, budget, |reader, _| reader.scheduler())
 }
 
-pub fn census(process: Arc<Process>, budget: f64) -> Result<Latest<Census>> {
+fn census(process: Arc<Process>, budget: f64) -> Result<Latest<Census>> {
     let mut counts = Vec::<Arc<Goroutines>>::new();
     spawn(process, CENSUS_PERIOD, budget, move |reader, symbols| {
         let goroutines = Arc::new(Goroutines::count(reader, CensusDepth::Origins, symbols)?);
@@ -54,27 +66,20 @@ fn spawn<T: Send + Sync + 'static>(
     mut read: impl FnMut(&Reader, &mut Symboliser) -> Result<T> + Send + 'static,
 ) -> Result<Latest<T>> {
     let (latest, receiver) = watch::channel(None);
-    thread::Builder::new().spawn(move || {
+    let mut keep_reading = move || {
+        let target = Target::open(process.clone())?;
+        let (reader, mut symbols) = (Reader::new(&target)?, target.symboliser());
         while !latest.is_closed() {
-            let mut until_exec = || {
-                let image = process.image()?;
-                let target = Target::open(process.clone())?;
-                let (reader, mut symbols) = (Reader::new(&target)?, target.symboliser());
-                while !latest.is_closed() && process.image()? == image {
-                    let began = read_clock(ClockId::ThreadCPUTime);
-                    latest.send_replace(Some(Arc::new(read(&reader, &mut symbols)?)));
-                    let cost = read_clock(ClockId::ThreadCPUTime) - began;
-                    let rest = Nanos((cost.0 as f64 / (budget * SHARE_OF_BUDGET)) as u64);
-                    thread::sleep(period.max(rest.into()));
-                }
-                anyhow::Ok(())
-            };
-            if let Err(error) = until_exec() {
-                log::debug!("{error:#}");
-                latest.send_replace(None);
-                thread::sleep(RETRY_PERIOD);
-            }
+            let began = read_clock(ClockId::ThreadCPUTime);
+            let reading = read(&reader, &mut symbols).inspect_err(|error| log::debug!("{error:#}"));
+            latest.send_replace(reading.ok().map(Arc::new));
+            let cost = read_clock(ClockId::ThreadCPUTime) - began;
+            let rest = Nanos((cost.0 as f64 / (budget * SHARE_OF_BUDGET)) as u64);
+            thread::sleep(period.max(rest.into()));
         }
-    })?;
+        anyhow::Ok(())
+    };
+    thread::Builder::new()
+        .spawn(move || keep_reading().inspect_err(|error| log::warn!("{error:#}")))?;
     Ok(receiver)
 }

@@ -1,13 +1,13 @@
 //! One process under the live view, whichever way that is shown.
 
-use super::readings::{self, Latest};
+use super::readings::Readings;
 use crate::{
     capture::{Collector, Options},
     diagnose::Criteria,
-    event::{Ending, Event},
-    output::top::{Census, History, Scene},
+    event::{Ending, Event, What},
+    output::top::{History, Scene},
     recording::FlightRecorder,
-    target::{Target, snapshot::Scheduler},
+    target::Target,
 };
 use anyhow::{Context, Result};
 use gmp_probe_common::{ids::Pid, time::Nanos};
@@ -19,11 +19,11 @@ const RECORDING_SPAN: Nanos = Nanos::from_secs(30);
 const RECORDING_BYTES: usize = 16 << 20;
 
 pub struct Session {
+    pid: Pid,
+    budget: f64,
     collector: Collector,
     criteria: Criteria,
     outlet: Outlet,
-    scheduler: Latest<Scheduler>,
-    census: Latest<Census>,
     next_scene: Instant,
     deadline: Option<Instant>,
 }
@@ -31,12 +31,15 @@ pub struct Session {
 struct Outlet {
     history: History,
     flight: Option<FlightRecorder>,
+    /// None from an exec until the new program can be read.
+    readings: Option<Readings>,
 }
 
 impl Outlet {
     fn sink(&mut self) -> impl FnMut(Pid, Event) {
         |_, event| {
             self.history.apply(&event);
+            self.readings.take_if(|_| matches!(event.what, What::Exec));
             if let Some(flight) = &mut self.flight {
                 flight.push(event);
             }
@@ -54,9 +57,8 @@ impl Session {
         let process = target.process().clone();
         let criteria = Criteria { threshold: options.threshold, trigger: None };
         let flight = can_save.then(|| FlightRecorder::new(RECORDING_SPAN, RECORDING_BYTES));
-        let mut outlet = Outlet { history: History::new(criteria), flight };
-        let scheduler = readings::scheduler(process.clone(), options.budget)?;
-        let census = readings::census(process.clone(), options.budget)?;
+        let readings = Some(Readings::start(&target, options.budget)?);
+        let mut outlet = Outlet { history: History::new(criteria), flight, readings };
         let version = target.go_version().to_string();
         let mut collector = Collector::start(options)?;
         collector.watch(target, &mut outlet.sink())?;
@@ -64,7 +66,8 @@ impl Session {
         let now = Instant::now();
         let deadline = duration.and_then(|duration| now.checked_add(duration));
         let next_scene = now + SCENE_PERIOD;
-        Ok(Self { collector, criteria, outlet, scheduler, census, next_scene, deadline })
+        let (pid, budget) = (process.pid(), options.budget);
+        Ok(Self { pid, budget, collector, criteria, outlet, next_scene, deadline })
     }
 
     /// Returns when it is time to [`Self::advance`]. It can be cancelled without loss.
@@ -78,8 +81,12 @@ impl Session {
 
     /// Takes in the events, and returns a scene once a second and at the deadline.
     pub fn advance(&mut self) -> Result<Option<Scene>> {
-        self.outlet.history.set_scheduler(self.scheduler.borrow().clone());
+        let scheduler = self.outlet.readings.as_ref().and_then(|it| it.scheduler.borrow().clone());
+        self.outlet.history.set_scheduler(scheduler);
         self.collector.collect(&mut self.outlet.sink())?;
+        if let (None, Some(target)) = (&self.outlet.readings, self.collector.target(self.pid)) {
+            self.outlet.readings = Some(Readings::start(target, self.budget)?);
+        }
         for (_, refusal) in self.collector.take_refusals() {
             log::warn!("after an exec: {refusal}");
         }
@@ -92,16 +99,14 @@ impl Session {
             Some(due + SCENE_PERIOD).filter(|next| *next > now).unwrap_or(now + SCENE_PERIOD);
         let scene = self.scene();
         if self.deadline.is_some_and(|deadline| deadline <= now) {
-            let pids: Vec<_> = self.collector.pids().collect();
-            for pid in pids {
-                self.collector.release(pid, Ending::TimeUp, &mut self.outlet.sink())?;
-            }
+            self.collector.release(self.pid, Ending::TimeUp, &mut self.outlet.sink())?;
         }
         Ok(scene)
     }
 
     pub fn scene(&mut self) -> Option<Scene> {
-        self.outlet.history.scene(self.census.borrow().clone())
+        let census = self.outlet.readings.as_ref().and_then(|it| it.census.borrow().clone());
+        self.outlet.history.scene(census)
     }
 
     pub fn ending(&self) -> Option<Ending> {

@@ -6,7 +6,6 @@ use super::{
 };
 use gmp_probe_common::vocabulary;
 use ratatui::crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
-use std::cmp::Ordering;
 
 /// What a key asks of the command.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -42,15 +41,19 @@ impl Column {
         matches!(self, Self::Cpu | Self::Wakes)
     }
 
-    fn compare(self, a: &ThreadRow, b: &ThreadRow) -> Ordering {
+    /// Plain numbers, since ten thousand threads are sorted every second.
+    fn rank(self, thread: &ThreadRow) -> u64 {
+        let word = |word: &str| {
+            word.bytes().chain([0; 8]).take(8).fold(0, |rank, byte| rank << 8 | u64::from(byte))
+        };
+        let largest_first = |value: f64| !((value * 1e3) as u64);
         match self {
-            Self::M => (a.m.is_none(), a.m, a.tid).cmp(&(b.m.is_none(), b.m, b.tid)),
-            Self::Tid => a.tid.cmp(&b.tid),
-            Self::Role => a.role.name().cmp(b.role.name()),
-            Self::State => a.doing.cmp(b.doing),
-            Self::Cpu => (b.busy.total_cmp(&a.busy))
-                .then_with(|| b.wakes_per_second.total_cmp(&a.wakes_per_second)),
-            Self::Wakes => b.wakes_per_second.total_cmp(&a.wakes_per_second),
+            Self::M => thread.m.map_or(1 << 32 | u64::from(thread.tid.0), |m| m.0.into()),
+            Self::Tid => thread.tid.0.into(),
+            Self::Role => word(thread.role.name()),
+            Self::State => word(thread.doing),
+            Self::Cpu => largest_first(thread.busy * 1e9 + thread.wakes_per_second),
+            Self::Wakes => largest_first(thread.wakes_per_second),
         }
     }
 }
@@ -174,10 +177,8 @@ impl View {
     fn list_threads(&mut self) {
         let (threads, wanted) = (&self.scene.threads, self.filter.to_lowercase());
         self.listed = (0..threads.len()).filter(|&at| matches(&threads[at], &wanted)).collect();
-        self.listed.sort_unstable_by(|&a, &b| {
-            let (a, b) = (&threads[a], &threads[b]);
-            self.sort.compare(a, b).then_with(|| Column::M.compare(a, b))
-        });
+        let rank = |thread| (self.sort.rank(thread), Column::M.rank(thread));
+        self.listed.sort_by_cached_key(|&at| rank(&threads[at]));
         if self.inverted {
             self.listed.reverse();
         }
