@@ -119,7 +119,7 @@ fn counters_agree_with_the_kernel_and_never_fall_even_when_sleeps_are_summed() -
     let is_summing = |it: &Metrics| it.sum("capture_level", &[("level", "summed")]) == Some(1.0);
     let first = exporter.scrape_until(is_summing)?;
     let switches_before = voluntary_switches(puppet.pid)?;
-    puppet.order("churn")?;
+    puppet.order("churn 1")?;
     (0..10).try_for_each(|_| puppet.order("progress"))?;
     let switches = voluntary_switches(puppet.pid)? - switches_before;
 
