@@ -16,9 +16,8 @@ use xshell::{Shell, cmd};
 
 /// Ends a guest that hangs.
 const TIME_LIMIT: &str = "10m";
-/// The guest's clock counts its instructions, 4 ns each, so the host's load cannot stall it. This also
-/// keeps QEMU to one thread: with more, a kernel that patches its code to attach a probe can crash.
-const EMULATION: [&str; 4] = ["-accel", "tcg", "-icount", "shift=2,sleep=off"];
+/// With a thread for each CPU, QEMU can crash a kernel that patches its code to attach a probe.
+const EMULATION: [&str; 2] = ["-accel", "tcg,thread=single"];
 
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]
 pub enum Machine {
