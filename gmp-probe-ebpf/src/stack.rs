@@ -112,35 +112,39 @@ fn walk_own(context: &mut Context) {
     finish(context, fp);
 }
 
-routine! {
-    /// Assembly such as SHA-512's saves the frame pointer and then uses its register. This looks for
-    /// the saved link: a pointer a little further up the stack, next to an address of Go code.
-    fn search(sp) = search_for_link
+/// Assembly such as SHA-512's saves the frame pointer and then uses its register. This looks for the
+/// saved link: a pointer a little further up the stack, next to an address of Go code.
+#[inline(always)]
+fn search(context: &mut Context, sp: Address) {
+    context.scratch.next_frame = sp;
+    for _ in 0..SEARCHED_BLOCKS {
+        search_on(context, sp);
+    }
 }
 
+routine!(fn search_on(sp) = search_block);
+
 #[inline(always)]
-fn search_for_link(context: &mut Context, mut at: Address) {
-    let (text, scratch, sp) = (&context.layout().text, &mut *context.scratch, at);
-    for _ in 0..SEARCHED_BLOCKS {
-        let bytes = readable_bytes(at);
-        if !scratch.block.fill(at, bytes as u32) {
+fn search_block(context: &mut Context, sp: Address) {
+    let (text, scratch) = (&context.layout().text, &mut *context.scratch);
+    let at = scratch.next_frame;
+    if scratch.stack.head.searched_bytes != 0 || !scratch.block.fill(at, readable_bytes(at) as u32)
+    {
+        return;
+    }
+    scratch.next_frame = at.plus(readable_bytes(at) - 8);
+    for offset in (8..BLOCK_BYTES as u16).step_by(8) {
+        let here = at.plus(offset.into());
+        let caller: Address = scratch.block.get(Offset(offset - 8));
+        if text.contains(scratch.block.get(Offset(offset)))
+            && caller.0.wrapping_sub(here.0) < LARGEST_FRAME
+        {
+            // Beyond what was read, the block holds an earlier read's bytes.
+            if here <= core::hint::black_box(&*scratch).next_frame {
+                scratch.stack.head.searched_bytes = here.0.wrapping_sub(sp.0);
+            }
             return;
         }
-        for offset in (0..BLOCK_BYTES as u16 - 8).step_by(8) {
-            let (caller, return_address) = (
-                scratch.block.get::<Address>(Offset(offset)),
-                scratch.block.get(Offset(offset + 8)),
-            );
-            let end = u64::from(offset) + 8;
-            if text.contains(return_address)
-                && caller.0.wrapping_sub(at.plus(end).0) < LARGEST_FRAME
-                && end < bytes
-            {
-                scratch.stack.head.searched_bytes = at.plus(end).0.wrapping_sub(sp.0);
-                return;
-            }
-        }
-        at = at.plus(bytes - 8);
     }
 }
 

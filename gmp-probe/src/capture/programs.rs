@@ -119,9 +119,11 @@ impl Programs {
 
     fn load_tracepoint(&mut self, hook: Hook, btf: &Btf) -> Result<()> {
         let name = program_name(hook);
-        self.program::<BtfTracePoint>(name)?
-            .load(name, btf)
-            .with_context(|| format!("cannot load the program for {hook}"))
+        let program = self.program::<BtfTracePoint>(name)?;
+        program.load(name, btf).with_context(|| format!("cannot load the program for {hook}"))?;
+        let steps = || program.info().ok()?.verified_instruction_count();
+        log::debug!("{hook}: the verifier took {} of its million steps", steps().unwrap_or(0));
+        Ok(())
     }
 
     pub fn attach_tracepoint(&mut self, hook: Hook) -> Result<Link> {
