@@ -3,7 +3,7 @@
 use std::{path::Path, thread, time::Duration};
 
 use anyhow::Result;
-use xtask::accuracy::agree;
+use xtask::accuracy::{agree, median_of_longest};
 use xtask::go::Version;
 use xtask::harness::{
     Fixture, Probe, Signal, exclusive, items, millis, number, observe, stripped_incident,
@@ -31,8 +31,10 @@ fn the_lowest_level_gives_the_same_verdict_and_says_what_it_shed() -> Result<()>
         assert_eq!(items(&cost["shed"])?.len(), 3, "{name}: {cost}");
         assert_eq!(finding["kind"], kind, "{name}: {finding}");
         assert_eq!(finding["culprit"]["function"], seen.figures["culprit"], "{name}: {finding}");
-        let (reported, own) =
-            (millis(&finding["delay_ns"]["median"])?, number(&seen.figures["victim_median_ms"])?);
+        let (reported, own) = (
+            millis(&finding["delay_ns"]["median"])?,
+            median_of_longest(&seen.figures, number(&finding["episodes"])?)?,
+        );
         assert!(agree(reported, own), "{name}: {reported} ms against {own} ms");
     }
     Ok(())

@@ -11,7 +11,7 @@ use anyhow::{Result, ensure};
 
 pub use case::{Case, Setup};
 pub use cases::{CORE, VARIATIONS};
-pub use judge::agree;
+pub use judge::{agree, median_of_longest};
 
 use crate::harness::{self, Observation, Table, median, millis, number};
 use crate::host::announce;

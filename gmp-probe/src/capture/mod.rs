@@ -30,6 +30,7 @@ use aya_log::EbpfLogger;
 use detail::DetailLayer;
 use gmp_probe_common::{
     ids::Pid,
+    kinds::Hook,
     maps::Slot,
     time::{Nanos, Timestamp},
 };
@@ -123,6 +124,9 @@ impl Collector {
             detail.attach(&mut programs, []);
         }
         let softirqs = SoftirqHook::attach(&mut programs);
+        if let SoftirqHook::On(_) = softirqs {
+            programs.attached.push(Hook::SoftirqExit);
+        }
         let clock = ClockOffset::own()?;
         let tables = Tables::take_from(&mut programs.bpf)?;
         let ring = tables::take(&mut programs.bpf, "RECORDS")?;

@@ -81,7 +81,8 @@ impl Delay {
             (millis(&finding["delay_ns"]["median"])?, number(&finding["episodes"])?);
         let truth = match self {
             Self::Unjudged => return Ok(()),
-            Self::Median | Self::EachEpisode => number(&seen.figures["victim_median_ms"])?,
+            Self::Median => number(&seen.figures["victim_median_ms"])?,
+            Self::EachEpisode => median_of_longest(&seen.figures, episodes)?,
             Self::Endless => millis(&seen.report["capture"]["duration_ns"])?,
         };
         ensure!(agree(median, truth), "a median delay of {median:.1} ms, against {truth:.1} ms");
@@ -102,6 +103,15 @@ impl Delay {
         );
         Ok(())
     }
+}
+
+/// The program's own median also counts the episodes that end below the threshold, which are no
+/// stalls; among a dozen, three of those move it by more than the tolerance. This is the median of
+/// as many of its longest episodes as gmp-probe reported.
+pub fn median_of_longest(figures: &Value, episodes: f64) -> Result<f64> {
+    let ascending = items(&figures["victim_ms"])?;
+    let longest = &ascending[ascending.len().saturating_sub(episodes as usize)..];
+    number(longest.get(longest.len() / 2).context("no episodes")?)
 }
 
 /// Whether a delay in milliseconds is within 25% or 3 ms of the true one.
