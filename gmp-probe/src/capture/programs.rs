@@ -55,7 +55,14 @@ impl Programs {
     /// Attaches the base layer, which rejects every task until a process is added to the maps.
     pub fn start(capacity: Capacity, tick: TickPlan) -> Result<Self> {
         kernel::check_release(&kernel::release())?;
-        Self::load(capacity, tick).map_err(explain)
+        let programs = Self::load(capacity, tick).map_err(explain)?;
+        // The parsed BTF was thousands of small blocks, which glibc would keep for good.
+        #[cfg(target_env = "gnu")]
+        // SAFETY: it has no preconditions.
+        unsafe {
+            libc::malloc_trim(0)
+        };
+        Ok(programs)
     }
 
     fn load(capacity: Capacity, tick: TickPlan) -> Result<Self> {

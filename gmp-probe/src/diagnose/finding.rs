@@ -42,8 +42,7 @@ pub fn outline(
 
 pub(super) fn of_stalls(group: &Group, model: &Model) -> Finding {
     let (worst, wait) = (&group.worst, &group.worst.longest);
-    let usual_waiter = group.waiters.chief().and_then(Suspect::stack);
-    let waiter = worst.waiter.as_ref().or(usual_waiter.filter(|_| wait.tid.is_none()));
+    let waiter = group.waiters[wait.work as usize].chief().and_then(Suspect::stack);
     Finding {
         waiting: Some(Waiting {
             work: wait.work,

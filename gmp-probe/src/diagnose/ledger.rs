@@ -2,7 +2,7 @@
 
 use super::{Criteria, finding};
 use crate::{
-    model::{Cause, Distribution, Episode, Kind, Model, Observer, Suspect, Suspects, Sysmon},
+    model::{Cause, Distribution, Episode, Kind, Model, Observer, Suspect, Suspects, Sysmon, Work},
     report::{Delay, Finding, Severity},
 };
 use gmp_probe_common::time::{Nanos, Timestamp};
@@ -23,7 +23,8 @@ pub(super) struct Group {
     pub severity: Severity,
     pub delays: Distribution,
     pub suspects: Suspects,
-    pub waiters: Suspects,
+    /// For each kind of work.
+    pub waiters: [Suspects; Work::COUNT],
     pub worst: Episode,
     pub unsure: bool,
     pub sysmon_asleep: u64,
@@ -43,7 +44,7 @@ impl Group {
             severity: if grave { Severity::Problem } else { Severity::Note },
             delays: Distribution::default(),
             suspects: episode.suspects.clone(),
-            waiters: Suspects::default(),
+            waiters: Default::default(),
             worst: episode.clone(),
             unsure: episode.unsure,
             sysmon_asleep: u64::from(episode.sysmon == Sysmon::Asleep),
@@ -54,7 +55,8 @@ impl Group {
         group.delays.record(delay);
         group.suspects.scale_to(delay.as_secs_f64());
         if let Some(stack) = &episode.waiter {
-            group.waiters.accuse(&Suspect::Code(stack.clone()), delay.as_secs_f64());
+            group.waiters[episode.longest.work as usize]
+                .accuse(&Suspect::Code(stack.clone()), delay.as_secs_f64());
         }
         group
     }
@@ -68,7 +70,7 @@ impl Group {
 
     fn absorb(&mut self, other: &Self) {
         self.suspects.merge(&other.suspects);
-        self.waiters.merge(&other.waiters);
+        self.waiters.iter_mut().zip(&other.waiters).for_each(|(own, other)| own.merge(other));
         self.delays.merge(&other.delays);
         if other.worst.delay() > self.worst.delay() {
             self.worst = other.worst.clone();
