@@ -173,7 +173,9 @@ impl Model {
         let waited = (thread.state == ThreadState::WaitingForCpu && waited.len() >= NOTABLE_WAIT)
             .then_some(waited);
         thread.resume(absence, at, around.observer);
-        let (stages, role) = (std::mem::take(&mut thread.woken), thread.role);
+        // They may be those of an earlier wake, whose switch-in was lost or never came.
+        let stages = thread.woken.take(absence.cause, absence.new_thread, absence.runnable_at);
+        let (stages, role) = (absence.waker.map(|_| stages).unwrap_or_default(), thread.role);
         thread.p = absence.p.or(thread.p);
         let p = thread.p;
         let woken = !absence.preempted && absence.runnable_at.known().is_some();

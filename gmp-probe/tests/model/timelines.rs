@@ -7,7 +7,7 @@ use gmp_probe::{
 };
 use gmp_probe_common::{
     ids::{PId, Tid},
-    kinds::{Activity, Occasion, PStatus, SleepReason, WakeCause},
+    kinds::{Activity, Occasion, PStatus, SleepReason, Step, WakeCause},
     maps::{Sum, Sums},
     records::{Proc, Turn},
     time::{Nanos, Timestamp},
@@ -215,6 +215,20 @@ fn sleeps_summed_in_the_kernel_are_taken_out_of_the_running_time() {
     assert_eq!((times.running, times.run_queue), (Nanos::from_millis(80), Nanos::from_millis(20)));
     assert_eq!(times.sleeps.by_reason[&SleepReason::Netpoll].count, 1000);
     assert_eq!(report.wakes.by_cause[0].count, 1000);
+}
+
+#[test]
+fn a_wake_after_a_gap_does_not_inherit_the_stages_of_one_before_it() {
+    let (mut script, [waker, tid], cause) = (Script::new(2), [0, 1].map(worker), WakeCause::Ready);
+    script.at(10, What::Step { tid: waker, step: Step::FutexWake });
+    script.at(
+        11,
+        What::Wake(Wake { waker, woken: tid, cause, p: None, new_thread: false, stack: None }),
+    );
+    script.at(300_000, What::Lost { since: time(12), count: 2 });
+    let absence = woken(tid, SleepReason::Idle, 299_000, 300_000);
+    script.at(300_020, What::Resume(Absence { cause, waker: Some(waker), ..absence }));
+    assert_eq!(script.report(END).wakes.by_cause[0].latency.max, Nanos::from_micros(20));
 }
 
 #[test]
