@@ -1,7 +1,7 @@
 //! The BPF objects. They are checked in, so that building gmp-probe needs only stable Rust.
 
 use crate::{
-    cache,
+    cache, checksum,
     host::{Arch, announce},
     rust, workspace,
 };
@@ -28,7 +28,7 @@ fn source_hash() -> Result<String> {
         let sources = workspace::files_under(&home.join("src"))?;
         files.extend(sources.into_iter().filter(|file| file.extension() == Some("rs".as_ref())));
     }
-    Ok(cache::hash_files(workspace::root(), &files)? + "\n")
+    Ok(checksum::of_files(workspace::root(), &files)? + "\n")
 }
 
 fn is_current() -> Result<bool> {

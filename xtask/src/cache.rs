@@ -2,7 +2,6 @@
 
 use crate::host::announce;
 use anyhow::{Context, Result};
-use sha2::{Digest, Sha256};
 use std::{
     env,
     fs::{self, File},
@@ -77,21 +76,6 @@ pub fn install_from_crates_io(package: &str, version: &str, prefix: &Path) -> Re
     // Otherwise cargo advises the user to put the temporary directory on PATH.
     let path = format!("{}:{}/bin", sh.var("PATH")?, prefix.display());
     Ok(install.env("CARGO_PROFILE_DEV_DEBUG", "false").env("PATH", path).run()?)
-}
-
-pub fn sha256(bytes: impl AsRef<[u8]>) -> String {
-    Sha256::digest(bytes).iter().map(|byte| format!("{byte:02x}")).collect()
-}
-
-/// One hash of the contents of `files` and of their names relative to `base`.
-pub fn hash_files(base: &Path, files: &[PathBuf]) -> Result<String> {
-    let sh = Shell::new()?;
-    let mut listing = String::new();
-    for file in files {
-        let name = file.strip_prefix(base).unwrap_or(file).display();
-        listing += &format!("{}  {name}\n", sha256(sh.read_binary_file(file)?));
-    }
-    Ok(sha256(listing))
 }
 
 #[cfg(test)]

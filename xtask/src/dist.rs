@@ -3,7 +3,7 @@
 pub mod check;
 
 use crate::{
-    cache, debian,
+    checksum, debian,
     host::{Arch, announce},
     rust, workspace,
 };
@@ -18,7 +18,7 @@ const UNIT_DIR: &str = "lib/systemd/system";
 pub struct Packages {
     arch: Arch,
     tarball: PathBuf,
-    deb: PathBuf,
+    pub(crate) deb: PathBuf,
 }
 
 fn dir() -> PathBuf {
@@ -47,7 +47,7 @@ pub fn build(arch: Arch) -> Result<Packages> {
         .run()?;
     cmd!(sh, "dpkg-deb --root-owner-group -Zxz --build {root} {deb}").quiet().read()?;
     for package in [&tarball, &deb] {
-        let checksum = cache::sha256(sh.read_binary_file(package)?);
+        let checksum = checksum::sha256(sh.read_binary_file(package)?);
         let name = package.file_name().unwrap_or_default().display();
         sh.write_file(package.with_added_extension("sha256"), format!("{checksum}  {name}\n"))?;
         announce(format_args!("built {}", package.display()));

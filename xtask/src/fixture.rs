@@ -8,7 +8,7 @@
 //! ```
 
 use crate::{
-    cache,
+    cache, checksum,
     go::{Toolchain, Version},
     host::Arch,
     workspace,
@@ -25,10 +25,7 @@ use xshell::Shell;
 pub enum Mode {
     /// No symbol table and no DWARF.
     Stripped,
-    /// Links the cgo runtime, even if the program calls no C.
-    Cgo,
     Pie,
-    ExternalLink,
     /// Linked externally, with the C library inside.
     Static,
     /// Linked by lld, which leaves relocated words zero in the file.
@@ -56,14 +53,13 @@ impl Mode {
             Self::Race => Some("-race"),
             Self::CShared => Some("-buildmode=c-shared"),
             Self::CArchive => Some("-buildmode=c-archive"),
-            Self::Stripped | Self::Cgo | Self::ExternalLink | Self::Static | Self::Lld => None,
+            Self::Stripped | Self::Static | Self::Lld => None,
         }
     }
 
     fn linker_flags(self) -> Option<&'static str> {
         match self {
             Self::Stripped => Some("-s -w"),
-            Self::ExternalLink => Some("-linkmode=external"),
             Self::Static => Some("-linkmode=external -extldflags=-static"),
             Self::Lld => Some("-linkmode=external -extldflags=-fuse-ld=lld"),
             _ => None,
@@ -127,8 +123,8 @@ impl Fixture {
     pub fn build_with(&self, toolchain: &Toolchain) -> Result<PathBuf> {
         let Self { name, modes, arch, .. } = self;
         let files = self.files()?;
-        let sources = cache::hash_files(&dir(), &files)?;
-        let key = cache::sha256(format!("{sources} {modes:?} {arch} {toolchain:?}"));
+        let sources = checksum::of_files(&dir(), &files)?;
+        let key = checksum::sha256(format!("{sources} {modes:?} {arch} {toolchain:?}"));
         let version = toolchain.version;
         let home = build_dir().join(format!("{name}-{version}-{}", &key[..12]));
         cache::make_once(&home, |partial| self.compile(toolchain, &files, partial))
@@ -157,14 +153,11 @@ impl Fixture {
         let mut calls_c = false;
         for file in files {
             sh.copy_file(file, ".")?;
-            calls_c |= sh.read_file(file)?.contains(IMPORT_C);
+            calls_c |= sh.read_file(file)?.contains("\nimport \"C\"");
         }
         let minor = toolchain.version.minor;
         sh.write_file("go.mod", format!("module fixture\n\ngo 1.{minor}\n"))?;
         let cgo = calls_c || self.modes.iter().any(|mode| mode.needs_cgo());
-        if cgo && !calls_c {
-            sh.write_file("link_cgo.go", format!("package main\n{IMPORT_C}\n"))?;
-        }
 
         let linker_flags: Vec<_> = self.modes.iter().filter_map(|m| m.linker_flags()).collect();
         let mut build = toolchain
@@ -183,10 +176,8 @@ impl Fixture {
     }
 }
 
-const IMPORT_C: &str = "\nimport \"C\"";
-
 /// Whether `file` is part of every program in its folder: `harness*.go` and C headers are.
-pub fn is_shared(file: &Path) -> bool {
+fn is_shared(file: &Path) -> bool {
     let name = file.file_name().unwrap_or_default().to_string_lossy();
     name.starts_with("harness") || name.ends_with(".h")
 }

@@ -1,7 +1,7 @@
 //! Go toolchains, one for each supported minor version.
 
 use crate::{
-    cache, debian,
+    cache, checksum, debian,
     host::{Arch, has},
 };
 use anyhow::{Context, Result, ensure};
@@ -129,7 +129,7 @@ fn download(sh: &Shell, version: Version) -> Result<()> {
     let archive = "go.tar.gz";
     let published = cmd!(sh, "curl -fsSL {url}.sha256").read()?;
     cmd!(sh, "curl -fsSL -o {archive} {url}").run()?;
-    let checksum = cache::sha256(sh.read_binary_file(archive)?);
+    let checksum = checksum::sha256(sh.read_binary_file(archive)?);
     ensure!(checksum == published.trim(), "{url} does not match its published checksum");
     cmd!(sh, "tar -xzf {archive}").run()?;
     Ok(sh.remove_path(archive)?)

@@ -9,6 +9,7 @@ mod process;
 pub mod readers;
 mod server;
 mod terminal;
+mod wrk;
 
 pub use exporter::{Exporter, Metrics};
 pub use figures::{Table, items, median, millis, number};
@@ -16,8 +17,9 @@ pub use fixture::{Fixture, stripped_incident};
 pub use probe::{Observation, Probe, Product, observe};
 pub use process::{Outcome, Process, innermost};
 pub use rustix::process::Signal;
-pub use server::{LightLoad, Server, Wrk, WrkFigures, get};
+pub use server::{LightLoad, Server, get};
 pub use terminal::Terminal;
+pub use wrk::{Wrk, WrkFigures};
 
 /// Held by a test whose timing another test would disturb, or that would disturb another's.
 pub fn exclusive() -> anyhow::Result<std::fs::File> {

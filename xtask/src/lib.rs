@@ -4,6 +4,7 @@ pub mod accuracy;
 pub mod bench;
 pub mod bpf;
 pub mod cache;
+mod checksum;
 pub mod debian;
 pub mod demo;
 pub mod dist;

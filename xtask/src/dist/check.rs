@@ -3,7 +3,6 @@
 use super::{Packages, UNIT_DIR};
 use crate::{
     debian,
-    fixture::Fixture,
     go::Version,
     harness,
     host::{Arch, announce, as_root},
@@ -47,7 +46,7 @@ pub fn packages(Packages { arch, tarball, deb }: &Packages) -> Result<()> {
     Ok(())
 }
 
-/// Installs the last commit. Without `--locked`, as users type it, cargo chooses every version anew.
+/// Installs the last commit. Without `--locked`, which users forget, cargo chooses every version anew.
 pub fn cargo_install() -> Result<()> {
     let sh = Shell::new()?;
     let scratch = tempfile::tempdir()?;
@@ -70,7 +69,7 @@ fn verify_unit(sh: &Shell, prefix: &Path) -> Result<()> {
 }
 
 fn diagnose(prefix: &Path, source: &str) -> Result<()> {
-    let program = Fixture::incident(HEADLINE.incident).stripped().build(Version::NEWEST)?;
+    let program = harness::stripped_incident(HEADLINE.incident, Version::NEWEST)?;
     let patient = harness::Fixture::start(&program, &[], Duration::from_mins(10))?;
     let sh = Shell::new()?;
     sh.change_dir(prefix);

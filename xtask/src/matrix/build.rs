@@ -1,7 +1,7 @@
 //! The ways in which a Go program reaches production.
 
 use crate::{
-    cache, debian,
+    cache, checksum, debian,
     fixture::{self, Fixture, Mode},
     go::Version,
     harness::Process,
@@ -98,7 +98,7 @@ impl Build {
 
 /// An executable that `make` writes beside `built`, again only when `source` changes.
 fn derive(built: &Path, source: &Path, make: impl FnOnce(&Path) -> Result<()>) -> Result<PathBuf> {
-    let home = built.with_file_name(&cache::sha256(std::fs::read(source)?)[..12]);
+    let home = built.with_file_name(&checksum::sha256(std::fs::read(source)?)[..12]);
     cache::make_once(&home, |partial| {
         std::fs::create_dir_all(partial)?;
         make(&partial.join("program"))
