@@ -75,6 +75,8 @@ pub fn build_static(arch: Arch) -> Result<PathBuf> {
 fn install_into(sh: &Shell, prefix: &Path, arch: Arch) -> Result<()> {
     sh.copy_file(build_static(arch)?, sh.create_dir(prefix.join("bin"))?)?;
     sh.copy_file("packaging/gmp-probe.service", sh.create_dir(prefix.join(UNIT_DIR))?)?;
+    let sysusers = sh.create_dir(prefix.join("lib/sysusers.d"))?;
+    sh.copy_file("packaging/sysusers.conf", sysusers.join("gmp-probe.conf"))?;
 
     let share = prefix.join("share");
     cmd!(sh, "cargo run --release --locked --package gmp-probe-manual -- {share}").quiet().run()?;

@@ -50,6 +50,8 @@ enum Task {
         #[arg(long)]
         check_install: bool,
     },
+    /// Run the .deb under systemd and in containers, in a Debian guest under QEMU
+    CheckDeploy(vm::deploy::Options),
     /// Diagnose programs whose truth is known, and print how often the diagnosis is right
     Accuracy(accuracy::Options),
     /// Measure what gmp-probe costs, beside other tracers
@@ -87,6 +89,7 @@ fn run(task: Task) -> Result<ExitCode> {
         Task::Lint => lint::run()?,
         Task::Test { selection } => test::run(&selection)?,
         Task::Vm { machines } => vm::run(&machines)?,
+        Task::CheckDeploy(options) => vm::deploy::run(options)?,
         Task::Dist { architectures, check_install } => {
             for arch in architectures {
                 dist::check::packages(&dist::build(arch)?)?;

@@ -1,5 +1,6 @@
 //! Diagnoses incidents on other kernels and architectures, under QEMU.
 
+pub mod deploy;
 mod machine;
 
 pub use machine::Machine;
@@ -66,7 +67,7 @@ impl Case {
 
     /// Emulation stretches every duration, so only causes are checked.
     fn check(&self, console: &str) -> Result<()> {
-        let report = printed(console, &self.name()).context("there is no report")?;
+        let report = printed(console, &self.name()).next().context("there is no report")?;
         let report: Value = serde_json::from_str(report).context("there is no report")?;
         self.expected.check(&report)?;
         // A probe that cannot attach does not stop gmp-probe, but must not go unnoticed here.
@@ -89,6 +90,7 @@ pub fn run(machines: &[Machine]) -> Result<()> {
     for &machine in machines {
         let console = machine.boot(guest_files(machine.arch())?.path())?;
         let release = printed(&console, "kernel")
+            .next()
             .with_context(|| format!("the guest did not start; its console:\n{console}"))?;
         let mut failed_here = 0;
         for case in &CASES {
@@ -125,8 +127,8 @@ fn guest_files(arch: Arch) -> Result<tempfile::TempDir> {
     Ok(root)
 }
 
-/// What `init.sh` printed under `label`.
-fn printed<'a>(console: &'a str, label: &str) -> Option<&'a str> {
+/// The lines that the guest printed under `label`.
+fn printed<'a>(console: &'a str, label: &str) -> impl Iterator<Item = &'a str> + use<'a> {
     let prefix = format!("@{label} ");
-    console.lines().find_map(|line| line.strip_prefix(&prefix))
+    console.lines().filter_map(move |line| line.strip_prefix(&prefix))
 }

@@ -13,8 +13,9 @@ use anyhow::{Context, Result, ensure};
 use std::{path::Path, time::Duration};
 use xshell::{Shell, cmd};
 
-const CONTENTS: [&str; 6] = [
+const CONTENTS: [&str; 7] = [
     "bin/gmp-probe",
+    "lib/sysusers.d/gmp-probe.conf",
     "share/man/man1/gmp-probe.1.gz",
     "share/bash-completion/completions/gmp-probe",
     "share/fish/vendor_completions.d/gmp-probe.fish",
