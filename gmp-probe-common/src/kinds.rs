@@ -37,7 +37,7 @@ macro_rules! record_vocabulary {
         vocabulary! {
             $(#[$meta])*
             #[derive(CheckedBitPattern, NoUninit, Default)]
-            #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+            #[cfg_attr(feature = "serde", derive(serde::Serialize))]
             #[cfg_attr(feature = "serde", serde(rename_all = "snake_case"))]
             $name $variants
         }

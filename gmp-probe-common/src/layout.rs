@@ -9,6 +9,12 @@ pub const BLOCK_BYTES: usize = 512;
 /// `id`, `status`, `schedtick`, `syscalltick` and `m` lie within this many bytes of a P's start.
 pub const P_HEAD_BYTES: usize = 96;
 
+/// The slots of `p.runq`.
+pub const RUN_QUEUE_SLOTS: u32 = 256;
+
+/// Set in `g.atomicstatus` beside the status while the collector scans the stack.
+pub const G_SCAN: u32 = 0x1000;
+
 /// The distance of a field from the start of its struct.
 #[repr(transparent)]
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Pod, Zeroable)]
@@ -132,7 +138,7 @@ pub struct MLayout {
     pub lockedg: Offset,
     /// The only field that may lie beyond `BLOCK_BYTES`.
     pub syscalltick: Offset,
-    pub ncgo: Offset,
+    pub reserved: u16,
 }
 
 #[repr(C)]

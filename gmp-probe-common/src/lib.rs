@@ -8,4 +8,5 @@ pub mod kinds;
 pub mod layout;
 pub mod maps;
 pub mod records;
+pub mod rules;
 pub mod time;

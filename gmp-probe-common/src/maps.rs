@@ -133,7 +133,6 @@ impl RateLimit {
 
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
-#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct Sum {
     pub count: u64,
     pub total: Nanos,
@@ -142,12 +141,18 @@ pub struct Sum {
 /// The absences of one thread that were not reported singly.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
-#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct Sums {
     pub sleeps: [Sum; SleepReason::COUNT],
     /// The time from each wake to its switch-in.
     pub wakes: [Sum; WakeCause::COUNT],
     pub preemptions: Sum,
+}
+
+impl Sums {
+    /// The time spent waiting for a CPU, after a wake or a preemption.
+    pub fn cpu_wait(&self) -> Nanos {
+        self.wakes.iter().chain([&self.preemptions]).map(|sum| sum.total).sum()
+    }
 }
 
 /// What a stack walk found at one depth of a thread's stack.

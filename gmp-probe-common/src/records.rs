@@ -35,7 +35,6 @@ pub struct Record<Body> {
 /// Seeing the same turn runnable twice means that it waited in between.
 #[repr(transparent)]
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Pod, Zeroable)]
-#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct Turn(pub u64);
 
 impl Turn {
@@ -120,7 +119,6 @@ pub struct Tick {
 /// The scheduler's shared state. As many [`Proc`]s follow as the record's length allows.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, CheckedBitPattern, NoUninit)]
-#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct Sched {
     pub global_head: Turn,
     /// A goroutine picked from the global queue's tail, for as long as it stays runnable.
@@ -138,13 +136,11 @@ pub struct Sched {
     pub polling: bool,
     pub sysmon_asleep: bool,
     pub occasion: Occasion,
-    #[cfg_attr(feature = "serde", serde(skip))]
     pub reserved: [u8; 2],
 }
 
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, CheckedBitPattern, NoUninit)]
-#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct Proc {
     /// The holder; null during a syscall before Go 1.26.
     pub m: Address,
@@ -161,7 +157,6 @@ pub struct Proc {
     pub queue_tail: u32,
     pub id: PId,
     pub status: PStatus,
-    #[cfg_attr(feature = "serde", serde(skip))]
     pub reserved: [u8; 5],
 }
 

@@ -5,12 +5,11 @@ use crate::{
     context::{Context, routine},
     memory::user,
     runtime, sites,
-    stack::Window,
 };
 use gmp_probe_common::{
-    ids::{Address, PId, Syscall},
+    ids::{Address, Syscall},
     kinds::{Activity, Role, SleepReason},
-    layout::{CodeRange, GoLayout},
+    rules::Sleeper,
 };
 
 /// How far above the futex call the function that says why can be.
@@ -25,113 +24,96 @@ routine! {
 fn classify_sleep(context: &mut Context) {
     let registers = context.task.registers();
     context.thread.absence.syscall = registers.syscall();
-    context.thread.absence.reason = sleep_reason(context, registers);
-}
-
-#[inline(always)]
-fn sleep_reason(context: &mut Context, registers: Registers) -> SleepReason {
-    if context.task.is_stopped() {
-        return SleepReason::Stopped;
-    }
-    if !context.layout_holds() {
-        return SleepReason::Unknown;
-    }
-    let layout = context.layout();
-    let (m, syscall) = (runtime::own_m(context), registers.syscall());
-    let reason = if context.thread.identity.role == Role::Sysmon {
-        SleepReason::Sysmon
-    } else if syscall == FUTEX && registers.argument::<0>() == m.field(layout.m.park).0 {
-        recall_park_reason(context, registers)
-    } else if syscall == EPOLL_PWAIT && is_poller(context, registers.argument::<0>() as u32) {
-        SleepReason::Netpoll
-    } else if layout.code.usleep.contains(registers.pc()) {
-        SleepReason::StealBackoff
+    context.thread.absence.reason = if context.task.is_stopped() {
+        SleepReason::Stopped
+    } else if context.layout_holds() {
+        let m = runtime::own_m(context);
+        // A thread keeps a P only in the sleeps that ask for its activity.
+        context.scratch.own.forget_p();
+        context.layout().code.sleep_reason(&mut Leaving { context, registers, m })
     } else {
-        runtime::read_own(context);
-        return blocking_reason(context, registers);
+        SleepReason::Unknown
     };
-    (context.scratch.own.p, context.scratch.own.p_address) = (PId::NONE, Address::NULL);
-    reason
 }
 
-#[inline(always)]
-fn is_poller(context: &mut Context, descriptor: u32) -> bool {
-    if context.state.poller != descriptor {
-        context.state.poller = user(context.layout().epfd);
-    }
-    context.state.poller == descriptor
+struct Leaving<'a> {
+    context: &'a mut Context,
+    registers: Registers,
+    m: Address,
 }
 
-#[inline(always)]
-fn recall_park_reason(context: &mut Context, registers: Registers) -> SleepReason {
-    let (layout, summing) = (context.layout(), context.is_summing());
-    let sites = &mut context.thread.park_sites;
-    if summing && let Some(reason) = sites::recall(sites, registers.sp(), &SleepReason::ALL) {
-        return reason;
-    }
-    let reason = park_reason(layout, context.scratch.window.clear(), registers.fp());
-    sites::note(sites, registers.sp(), reason as u8);
-    reason
-}
-
-#[inline(always)]
-fn park_reason(layout: &GoLayout, window: &mut Window, fp: Address) -> SleepReason {
-    let code = &layout.code;
-    match first_caller(
-        window,
-        fp,
-        [&code.stoplockedm, &code.gcstopm, &code.exitsyscall_no_p],
-        &code.find_runnable,
-    ) {
-        Some(0) => SleepReason::LockedGoroutine,
-        Some(1) => SleepReason::StopTheWorld,
-        Some(2) => SleepReason::NoP,
-        _ => SleepReason::Idle,
-    }
-}
-
-#[inline(always)]
-fn blocking_reason(context: &mut Context, registers: Registers) -> SleepReason {
-    let code = &context.layout().code;
-    let (identity, in_syscall) = (&context.thread.identity, registers.syscall() != Syscall::NONE);
-    match context.scratch.own.activity {
-        _ if identity.m.is_null() && in_syscall => SleepReason::Syscall,
-        Activity::Cgo if !identity.m.is_null() => SleepReason::Cgo,
-        Activity::Syscall => SleepReason::Syscall,
-        _ if !in_syscall => SleepReason::PageFault,
-        _ if identity.role == Role::Template => SleepReason::Idle,
-        _ if code.futex.contains(registers.pc()) => {
-            match first_caller(
-                context.scratch.window.clear(),
-                registers.fp(),
-                [&code.lock2, &code.stop_the_world, &code.for_each_p],
-                &code.find_runnable,
-            ) {
-                Some(0) => SleepReason::RuntimeLock,
-                Some(_) => SleepReason::StopTheWorld,
-                None => SleepReason::Runtime,
+impl Leaving<'_> {
+    #[inline(always)]
+    fn nearest(&mut self, why: impl Fn(Address) -> Option<SleepReason>) -> Option<SleepReason> {
+        let (window, mut fp) = (self.context.scratch.window.clear(), self.registers.fp());
+        for _ in 0..SLEEP_FRAMES {
+            let link = window.link(fp);
+            if let Some(reason) = why(link.return_address) {
+                return Some(reason);
             }
+            fp = link.caller;
         }
-        Activity::Goroutine => SleepReason::RawSyscall,
-        _ => SleepReason::Runtime,
+        None
     }
 }
 
-/// Which of `functions` is nearest on the stack, short of `limit`.
-#[inline(always)]
-fn first_caller(
-    window: &mut Window,
-    mut fp: Address,
-    functions: [&CodeRange; 3],
-    limit: &CodeRange,
-) -> Option<usize> {
-    for _ in 0..SLEEP_FRAMES {
-        let link = window.link(fp);
-        let found = functions.iter().position(|function| function.contains(link.return_address));
-        if found.is_some() || limit.contains(link.return_address) {
-            return found;
-        }
-        fp = link.caller;
+impl Sleeper for Leaving<'_> {
+    #[inline(always)]
+    fn role(&self) -> Role {
+        self.context.thread.identity.role
     }
-    None
+
+    #[inline(always)]
+    fn pc(&self) -> Address {
+        self.registers.pc()
+    }
+
+    #[inline(always)]
+    fn is_in_syscall(&self) -> bool {
+        self.registers.syscall() != Syscall::NONE
+    }
+
+    #[inline(always)]
+    fn is_parked(&self) -> bool {
+        self.registers.syscall() == FUTEX
+            && self.registers.argument::<0>() == self.m.field(self.context.layout().m.park).0
+    }
+
+    #[inline(always)]
+    fn is_polling(&mut self) -> bool {
+        if self.registers.syscall() != EPOLL_PWAIT {
+            return false;
+        }
+        let descriptor = self.registers.argument::<0>() as u32;
+        if self.context.state.poller != descriptor {
+            self.context.state.poller = user(self.context.layout().epfd);
+        }
+        self.context.state.poller == descriptor
+    }
+
+    #[inline(always)]
+    fn activity(&mut self) -> Activity {
+        runtime::read_own(self.context);
+        self.context.scratch.own.activity
+    }
+
+    #[inline(always)]
+    fn park_reason(&mut self) -> Option<SleepReason> {
+        let (code, sp) = (&self.context.layout().code, self.registers.sp());
+        if self.context.is_summing()
+            && let Some(reason) =
+                sites::recall(&mut self.context.thread.park_sites, sp, &SleepReason::ALL)
+        {
+            return Some(reason);
+        }
+        let reason = self.nearest(|caller| code.why_parked(caller)).unwrap_or(SleepReason::Idle);
+        sites::note(&mut self.context.thread.park_sites, sp, reason as u8);
+        Some(reason)
+    }
+
+    #[inline(always)]
+    fn futex_reason(&mut self) -> Option<SleepReason> {
+        let code = &self.context.layout().code;
+        self.nearest(|caller| code.why_on_futex(caller))
+    }
 }

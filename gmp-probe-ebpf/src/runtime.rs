@@ -8,13 +8,12 @@ use aya_log_ebpf::debug;
 use gmp_probe_common::{
     ids::{Address, MId, PId},
     kinds::{Activity, PStatus, RecordKind, Role},
-    layout::GoLayout,
+    layout::{G_SCAN, GoLayout},
     records::{Identity, Turn},
 };
 
 pub const G_RUNNABLE: u32 = 1;
 const G_SYSCALL: u32 = 3;
-const G_SCAN: u32 = 0x1000;
 
 /// What [`read_own`] found.
 #[derive(Clone, Copy)]
@@ -38,6 +37,11 @@ impl Own {
         activity: Activity::Cgo,
         preempt_requested: false,
     };
+
+    #[inline(always)]
+    pub fn forget_p(&mut self) {
+        (self.p, self.p_address) = (PId::NONE, Address::NULL);
+    }
 }
 
 /// The current thread's M, or null. A C thread can gain and lose one, so only others are cached.
@@ -92,17 +96,8 @@ fn read_m(context: &mut Context) -> Identity {
     let runs_goroutines = cached && matches!(known.role, Role::Worker | Role::Locked);
     let start: Address =
         user(if runs_goroutines { Address::NULL } else { block.get(layout.m.mstartfn) });
-    let role = if layout.code.sysmon.contains(start) {
-        Role::Sysmon
-    } else if layout.code.template_thread.contains(start) {
-        Role::Template
-    } else if layout.m.isextra.is_present() && block.flag(layout.m.isextra) {
-        Role::Extra
-    } else if own.locked_goroutine.is_null() {
-        Role::Worker
-    } else {
-        Role::Locked
-    };
+    let is_extra = layout.m.isextra.is_present() && block.flag(layout.m.isextra);
+    let role = layout.code.role(start, is_extra, !own.locked_goroutine.is_null());
     context.scratch.identity = Identity { m, m_id, role, reserved: [0; 3] };
     follow_m(context, m);
     context.scratch.identity

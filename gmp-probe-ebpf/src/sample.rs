@@ -11,13 +11,12 @@ use crate::{
 use gmp_probe_common::{
     ids::{Address, PId},
     kinds::{Occasion, PStatus, RecordKind},
-    layout::{GoLayout, Offset, P_HEAD_BYTES},
+    layout::{GoLayout, Offset, P_HEAD_BYTES, RUN_QUEUE_SLOTS},
     records::{Header, MAX_PROCS_PER_SAMPLE, Proc, Sched, Turn},
 };
 
 /// While a P is idle, work seldom waits, so fewer Ps are read.
 const PROCS_WHILE_IDLE: usize = 3;
-const QUEUE_SLOTS: u32 = 256;
 
 #[repr(C)]
 pub struct SampleRecord {
@@ -129,7 +128,7 @@ fn read_proc(context: &mut Context, p: Address) {
     [proc.queue_head, proc.queue_tail] = user(p.field(layout.p.runqhead));
     proc.oldest = Address::NULL;
     if proc.queue_head != proc.queue_tail {
-        let slot = Offset((proc.queue_head % QUEUE_SLOTS * 8) as u16);
+        let slot = Offset((proc.queue_head % RUN_QUEUE_SLOTS * 8) as u16);
         proc.oldest = user(p.field(layout.p.runq).field(slot));
     }
     proc.runnext = runtime::turn(layout, user(p.field(layout.p.runnext)));

@@ -48,8 +48,7 @@ routine!(fn report() = report_absence);
 
 #[inline(always)]
 fn report_absence(context: &mut Context) {
-    let own = &mut context.scratch.own;
-    (own.p, own.p_address) = (PId::NONE, Address::NULL);
+    context.scratch.own.forget_p();
     if !context.thread.absence.preempted {
         reason::classify(context);
     }

@@ -1,18 +1,21 @@
 //! All that the model learns of one process. A replay of these equals the live run.
 
 use crate::{
+    architecture::Architecture,
     frame::Stack,
+    latency::LatencyBucket,
+    meter::Meter,
     target::process::{Container, CpuLimit, Throttling},
 };
 use gmp_probe_common::{
     ids::{Address, MId, PId, Pid, Syscall, Tid},
-    kinds::{Activity, Hook, Role, SleepReason, Step, WakeCause},
+    kinds::{Activity, Role, SleepReason, Step, WakeCause},
     maps::Sums,
     records::{Proc, Sched, Turn},
     time::{Nanos, Timestamp},
     vocabulary,
 };
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 /// One thread's events are in order. Those of different threads may be a few microseconds apart
 /// from it, and the model takes any order without harm to its accounts.
@@ -84,7 +87,7 @@ pub enum What {
     End(Ending),
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Host {
     pub pid: Pid,
     pub name: String,
@@ -99,26 +102,7 @@ pub struct Host {
     pub unix_time: Nanos,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Architecture {
-    Amd64,
-    Arm64,
-}
-
-impl Architecture {
-    pub const HOST: Self = if cfg!(target_arch = "aarch64") { Self::Arm64 } else { Self::Amd64 };
-
-    pub fn syscall_name(self, syscall: Syscall) -> Option<&'static str> {
-        let number = usize::from(syscall.0);
-        match self {
-            Self::Amd64 => syscalls::x86_64::Sysno::new(number).map(|known| known.name()),
-            Self::Arm64 => syscalls::aarch64::Sysno::new(number).map(|known| known.name()),
-        }
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Program {
     pub name: String,
     pub go_version: String,
@@ -126,7 +110,7 @@ pub struct Program {
     pub gomaxprocs: u16,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct M {
     pub id: MId,
     pub address: Address,
@@ -172,13 +156,13 @@ pub struct Absence {
 }
 
 /// A tick found this process on the CPU.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Sighting {
     pub at: Timestamp,
     pub process: Neighbour,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Neighbour {
     /// None if it is outside our pid namespace.
     pub pid: Option<Pid>,
@@ -195,7 +179,7 @@ pub struct Tick {
     pub stack: Option<Stack>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Sample {
     /// The thread whose hook took it.
     pub tid: Tid,
@@ -203,7 +187,7 @@ pub struct Sample {
     pub procs: Vec<Proc>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Quota {
     pub limit: Option<CpuLimit>,
     /// False if the process's cgroup cannot be read, so that a limit cannot be ruled out.
@@ -212,91 +196,8 @@ pub struct Quota {
     pub throttling: Throttling,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct LatencyBucket {
-    #[serde(rename = "lower_ns")]
-    pub lower: Nanos,
-    #[serde(rename = "upper_ns")]
-    pub upper: Nanos,
-    pub count: u64,
-}
-
 vocabulary! {
-    /// How much is captured, most first. Each level sheds what the one before it did, and more.
-    #[derive(Serialize, Deserialize)]
-    #[serde(rename_all = "snake_case")]
-    Level {
-        /// Both layers of probes.
-        Full = "full",
-        /// Without the uprobes and the futex hooks.
-        Base = "base",
-        /// With fewer stacks and samples at ordinary sleeps.
-        Sparse = "sparse",
-        /// With short ordinary sleeps summed in the kernel.
-        Summed = "summed",
-    }
-}
-
-/// The share of the host's CPUs that bystanders may pay.
-pub const BYSTANDER_BUDGET: f64 = 0.005;
-
-/// What capturing cost, by who did the work.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Cost {
-    /// The BPF programs' run time for the targets.
-    #[serde(rename = "bpf_ns")]
-    pub bpf: Nanos,
-    /// The kernel's time to call them.
-    #[serde(rename = "dispatch_ns")]
-    pub dispatch: Nanos,
-    #[serde(rename = "trap_ns")]
-    pub traps: Nanos,
-    #[serde(rename = "collector_ns")]
-    pub collector: Nanos,
-    /// Paid by other processes, for being rejected.
-    #[serde(rename = "bystander_ns")]
-    pub bystanders: Nanos,
-}
-
-impl Cost {
-    /// All that counts against the budget.
-    pub fn own(&self) -> Nanos {
-        self.bpf + self.dispatch + self.traps + self.collector
-    }
-}
-
-impl std::ops::AddAssign for Cost {
-    fn add_assign(&mut self, other: Self) {
-        self.bpf += other.bpf;
-        self.dispatch += other.dispatch;
-        self.traps += other.traps;
-        self.collector += other.collector;
-        self.bystanders += other.bystanders;
-    }
-}
-
-/// The capture's own accounts for the `span` that ends at this event. They cover all the processes
-/// that one collector watches.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Meter {
-    pub span: Nanos,
-    /// The lowest in the span.
-    pub level: Level,
-    /// The level asked for; the governor has shed what lies between the two.
-    pub ceiling: Level,
-    /// The share of CPU time that the governor keeps to; none if it is off.
-    pub budget: Option<f64>,
-    pub cost: Cost,
-    pub target_cpu: Nanos,
-    pub host_cpus: u32,
-    /// For each hook that was attached in the span.
-    pub hits: Vec<(Hook, u64)>,
-    /// To this process alone.
-    pub preempt_signals: u64,
-}
-
-vocabulary! {
-    #[derive(Serialize, Deserialize)]
+    #[derive(Serialize)]
     #[serde(rename_all = "snake_case")]
     Ending {
         TimeUp = "time_up",

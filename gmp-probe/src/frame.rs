@@ -1,10 +1,10 @@
 //! Symbolised stack frames, and the rule that picks the one to blame.
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use std::{fmt, sync::Arc};
 
 /// Whose code a frame is.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Origin {
     /// The program's own Go code, or a module that it depends on.
@@ -18,7 +18,7 @@ pub enum Origin {
 }
 
 /// Names are already free of control characters.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
 pub struct Frame {
     pub function: String,
     /// For C, the object file. Empty if unknown.

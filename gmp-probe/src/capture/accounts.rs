@@ -5,10 +5,12 @@ use super::{
     detail::DetailLayer,
     governor::{Basis, Bill, Governor},
     programs::UPROBE_HOOKS,
-    read_clock,
     tables::Tables,
 };
-use crate::event::{Cost, Meter};
+use crate::{
+    clock::read_clock,
+    meter::{Cost, Meter},
+};
 use anyhow::Result;
 use gmp_probe_common::{
     kinds::Hook,

@@ -1,7 +1,8 @@
 //! The running totals that others keep of a process: its cgroup, its runtime and the kernel.
 
 use crate::{
-    event::{LatencyBucket, Quota, What},
+    event::{Quota, What},
+    latency::LatencyBucket,
     target::{
         Target,
         process::{CpuQuota, Process, ProcessError},
@@ -18,7 +19,7 @@ pub struct Gauges {
 
 impl Gauges {
     pub fn open(process: &Process, target: Option<&Target>) -> Result<Self, ProcessError> {
-        let latencies = target.map(latencies).unwrap_or_default();
+        let latencies = target.and_then(Target::time_to_run).unwrap_or_default();
         Ok(Self { quota: CpuQuota::open(process), latencies, cpu_time: process.cpu_time()? })
     }
 
@@ -44,7 +45,7 @@ impl Gauges {
 
     /// Since the last call.
     pub fn new_latencies(&mut self, target: &Target) -> Option<What> {
-        let totals = Some(latencies(target)).filter(|totals| !totals.is_empty())?;
+        let totals = target.time_to_run().filter(|totals| !totals.is_empty())?;
         let before = mem::replace(&mut self.latencies, totals);
         let gain = |total: &LatencyBucket| {
             let had = before.iter().find(|it| it.lower == total.lower).map_or(0, |it| it.count);
@@ -57,9 +58,4 @@ impl Gauges {
     pub fn note_exec(&mut self) {
         self.latencies.clear();
     }
-}
-
-fn latencies(target: &Target) -> Vec<LatencyBucket> {
-    let buckets = target.time_to_run().unwrap_or_default().into_iter();
-    buckets.map(|it| LatencyBucket { lower: it.lower, upper: it.upper, count: it.count }).collect()
 }

@@ -1,7 +1,7 @@
 //! Chooses how much to capture, so that the cost stays within the budgets.
 
 use super::Probes;
-use crate::event::{BYSTANDER_BUDGET, Cost, Level};
+use crate::meter::{BYSTANDER_BUDGET, Cost, Level};
 use gmp_probe_common::{maps::Sampling, time::Nanos};
 
 /// Summed absences must be too short to matter to any verdict.

@@ -7,17 +7,21 @@ mod detail;
 mod gauges;
 mod governor;
 pub mod kernel;
+mod options;
 mod programs;
 mod seed;
 mod softirqs;
 mod stacks;
 mod tables;
+mod tick;
 mod watched;
 
-pub use programs::Capacity;
+pub use options::{Capacity, Options, Probes};
 
 use crate::{
-    event::{Ending, Event, Level},
+    clock::read_clock,
+    event::{Ending, Event},
+    meter::Level,
     target::{
         Target, TargetError,
         process::{ClockOffset, Process},
@@ -35,12 +39,12 @@ use gmp_probe_common::{
     time::{Nanos, Timestamp},
 };
 use governor::Governor;
-use kernel::TickPlan;
 use programs::Programs;
-use rustix::time::{ClockId, clock_gettime};
+use rustix::time::ClockId;
 use softirqs::SoftirqHook;
 use std::{sync::Arc, time::Duration};
 use tables::Tables;
+use tick::TickPlan;
 use tokio::io::{Interest, unix::AsyncFd};
 use watched::Watched;
 
@@ -57,30 +61,6 @@ const MAX_RECORDS_PER_DRAIN: usize = 1 << 18;
 const SWEEP_PERIOD: Nanos = Nanos::from_millis(250);
 /// With many threads, sweeps are spaced to take this many times less than all our time.
 const SWEEP_RESTRAINT: u64 = 2000;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
-pub enum Probes {
-    /// Both layers while they fit the budget, and less when they do not
-    Auto,
-    /// Both layers, whatever they cost
-    All,
-    /// The base layer alone: no uprobes and no syscall hooks
-    Light,
-}
-
-#[derive(Clone, Copy)]
-pub struct Options {
-    pub probes: Probes,
-    /// What `Probes::Auto` may cost, as a share of the targets' CPU use or of one CPU.
-    pub budget: f64,
-    /// The shortest wait that matters, which sets how often running code is looked at.
-    pub threshold: Nanos,
-    pub capacity: Capacity,
-    /// Never sum sleeps in the kernel, even to keep to the budget.
-    pub every_sleep: bool,
-    /// Whether `Probes::Auto` has any use for the detail layer.
-    pub detail: bool,
-}
 
 /// Takes each event with the process that it is about.
 pub trait Sink: FnMut(Pid, Event) {}
@@ -356,9 +336,4 @@ impl Drop for Collector {
         self.detail.discard(self.programs.detach());
         self.detail.finish();
     }
-}
-
-pub fn read_clock(clock: ClockId) -> Nanos {
-    let time = clock_gettime(clock);
-    Nanos::from_secs(time.tv_sec as u64) + Nanos(time.tv_nsec as u64)
 }

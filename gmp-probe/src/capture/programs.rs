@@ -1,6 +1,6 @@
 //! Loads the BPF programs and attaches them.
 
-use super::kernel::{self, TickPlan};
+use super::{Capacity, kernel, tick::TickPlan};
 use crate::target::Target;
 use anyhow::{Context, Result, anyhow};
 use aya::{
@@ -38,12 +38,6 @@ pub const UPROBE_HOOKS: [Hook; 3] = [Hook::Stopm, Hook::Startm, Hook::Handoffp];
 
 /// An attachment, which ends when this is dropped. Dropping a uprobe's blocks for about 0.1 s.
 pub type Link = Box<dyn Send>;
-
-#[derive(Clone, Copy)]
-pub struct Capacity {
-    pub targets: u16,
-    pub threads: u32,
-}
 
 pub struct Programs {
     pub bpf: Ebpf,

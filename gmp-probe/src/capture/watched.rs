@@ -4,15 +4,18 @@ use super::{
     Sink,
     decode::{self, Decoder},
     gauges::Gauges,
-    governor,
-    kernel::{self, TickPlan},
+    governor, kernel,
     programs::Programs,
-    read_clock, seed,
+    seed,
     stacks::Stacks,
     tables::{Admission, Tables},
+    tick::TickPlan,
 };
 use crate::{
-    event::{Architecture, Ending, Event, Host, Level, Meter, Program, What},
+    architecture::Architecture,
+    clock::read_clock,
+    event::{Ending, Event, Host, Program, What},
+    meter::{Level, Meter},
     target::{
         Starting, Target, TargetError,
         process::{ClockOffset, Process},

@@ -1,10 +1,9 @@
 //! Starts `-- PROGRAM ARGS` in two steps, so that probes can be in place before its first instruction.
 
-use crate::sanitise::sanitise;
+use crate::{sanitise::sanitise, sudo_caller::SudoCaller};
 use anyhow::{Context, Result, anyhow};
 use gmp_probe_common::ids::Pid;
 use std::{
-    env,
     ffi::OsString,
     io::{self, Read, Write},
     os::{
@@ -89,49 +88,6 @@ fn explain(name: &str, error: io::Error) -> anyhow::Error {
     anyhow!("cannot run {name}: {error}; {remedy}")
 }
 
-/// The user on whose behalf gmp-probe runs as root.
-#[derive(Clone, Copy, Debug)]
-pub struct SudoCaller {
-    pub uid: u32,
-    pub gid: u32,
-}
-
-impl SudoCaller {
-    pub fn find() -> Option<Self> {
-        let id = |variable| env::var(variable).ok()?.parse().ok();
-        let caller = Self { uid: id("SUDO_UID")?, gid: id("SUDO_GID")? };
-        rustix::process::geteuid().is_root().then_some(caller)
-    }
-
-    fn impersonate(self, command: &mut Command) {
-        let groups = self.look_up("id", "-G");
-        let groups: Vec<u32> = groups.split_whitespace().flat_map(str::parse).collect();
-        if let [user, _, _, _, _, home, shell] =
-            self.look_up("getent", "passwd").trim_end().split(':').collect::<Vec<_>>()[..]
-        {
-            command.envs([("USER", user), ("LOGNAME", user), ("HOME", home), ("SHELL", shell)]);
-        }
-        let become_caller = move || {
-            // SAFETY: `groups` is valid for its length, and the other arguments are plain numbers.
-            let changed = unsafe {
-                libc::setgroups(groups.len(), groups.as_ptr()) == 0
-                    && libc::setgid(self.gid) == 0
-                    && libc::setuid(self.uid) == 0
-            };
-            if changed { Ok(()) } else { Err(io::Error::last_os_error()) }
-        };
-        // SAFETY: the closure makes only system calls, in a child that has a single thread.
-        unsafe { command.pre_exec(become_caller) };
-    }
-
-    /// Asks the host's own tools, because a static binary cannot load its NSS modules (LDAP, sssd).
-    /// Empty for a uid that the host does not know.
-    fn look_up(self, tool: &str, query: &str) -> String {
-        let output = Command::new(tool).arg(query).arg(self.uid.to_string()).output();
-        output.map(|output| String::from_utf8_lossy(&output.stdout).into()).unwrap_or_default()
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -146,7 +102,7 @@ mod tests {
     fn the_program_runs_under_the_announced_pid_only_when_released() {
         let held = fork(&["sh", "-c", "exit 7"]);
         let process = Process::open(held.pid()).unwrap();
-        assert_eq!(process.executable_path().unwrap(), env::current_exe().unwrap());
+        assert_eq!(process.executable_path().unwrap(), std::env::current_exe().unwrap());
         let mut child = held.release().unwrap();
         assert_eq!(Pid(child.id()), process.pid());
         assert_eq!(child.wait().unwrap().code(), Some(7));

@@ -4,8 +4,7 @@ use super::options::TextOrJson;
 use crate::{
     output::{self, list::Listing},
     target::{
-        Target,
-        discover::Discovery,
+        Target, discover,
         process::{CpuQuota, Process},
     },
 };
@@ -20,7 +19,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let found = Discovery::default().scan()?;
+    let found = discover::scan()?;
     let listings: Vec<_> = found.processes.into_iter().filter_map(listing).collect();
     args.format.print(&listings, |out| output::list::write(out, &listings))?;
     for error in listings.iter().filter_map(|listing| listing.error.as_ref()) {

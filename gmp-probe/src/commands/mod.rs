@@ -11,6 +11,7 @@ mod report;
 mod results;
 pub mod select;
 mod serve;
+mod signals;
 mod top;
 pub mod tracing;
 mod watch;

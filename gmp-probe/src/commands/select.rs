@@ -3,7 +3,7 @@
 use crate::{
     sanitise::sanitise,
     target::{
-        discover::Discovery,
+        discover,
         process::{Container, Process},
     },
 };
@@ -58,7 +58,7 @@ impl Selection {
         if let Some(pid) = self.pid {
             return Ok(Process::open(pid)?);
         }
-        let found = Discovery::default().scan()?;
+        let found = discover::scan()?;
         let (mut matching, others): (Vec<_>, Vec<_>) =
             found.processes.into_iter().partition(|process| self.matches(process));
         let wanted = self.describe();

@@ -1,4 +1,4 @@
-//! What the commands that trace have in common: their options, their runtime and their signals.
+//! What the commands that trace have in common: their options and their runtime.
 
 use super::options::parse_duration;
 use crate::{
@@ -8,7 +8,6 @@ use crate::{
 use anyhow::Result;
 use gmp_probe_common::time::Nanos;
 use std::time::Duration;
-use tokio::signal::unix::{Signal, SignalKind, signal};
 
 pub const DEFAULT_THRESHOLD: &str = "5ms";
 /// The poller rounds its timeouts to a millisecond, so less than that is no delay.
@@ -72,28 +71,6 @@ pub async fn open_once_started(process: Process) -> Result<Target, TargetError> 
         opened = starting.retry();
     }
     opened
-}
-
-/// Ctrl-C, `kill` and a closed terminal all end a capture in good order.
-pub struct StopSignals([Signal; 3]);
-
-impl StopSignals {
-    pub fn listen() -> Result<Self> {
-        Ok(Self([
-            signal(SignalKind::interrupt())?,
-            signal(SignalKind::terminate())?,
-            signal(SignalKind::hangup())?,
-        ]))
-    }
-
-    pub async fn next(&mut self) {
-        let [interrupt, terminate, hangup] = &mut self.0;
-        tokio::select! {
-            _ = interrupt.recv() => {}
-            _ = terminate.recv() => {}
-            _ = hangup.recv() => {}
-        }
-    }
 }
 
 #[cfg(test)]

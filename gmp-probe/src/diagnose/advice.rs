@@ -5,6 +5,12 @@ use crate::{
     report::{Finding, Severity},
 };
 
+// `dump` gives these too.
+pub const RAW_SYSCALL: &str = "Use Syscall, not RawSyscall, for a call that can block, and call C through cgo: only then can sysmon retake the P.";
+pub const PAGE_FAULT: &str = "Read with pread instead of through a mapping, or load the pages first with madvise(MADV_POPULATE_READ).";
+pub const UNPREEMPTIBLE: &str =
+    "Do the work in smaller pieces: large copies, assembly and C outside cgo cannot be preempted.";
+
 pub fn summary(kind: Kind) -> &'static str {
     match kind {
         Kind::PHeldInCgo => "Work waited for a P that was held by a C call",
@@ -45,15 +51,12 @@ pub fn remedies(kind: Kind, chief: Option<&Suspect>, model: &Model) -> Vec<Strin
             "Raise GOMAXPROCS, or allow fewer concurrent blocking calls than there are Ps.",
             "For a pipe, socket or device, open it non-blocking so that the poller waits instead.",
         ],
-        Kind::PHeldInRawSyscall => &[
-            "Use Syscall, not RawSyscall, for a call that can block, and call C through cgo: only then can sysmon retake the P.",
-        ],
-        Kind::PHeldInPageFault => &[
-            "Read with pread instead of through a mapping, or load the pages first with madvise(MADV_POPULATE_READ).",
-            "If the memory is the heap, look for swapping or a tight memory limit.",
-        ],
+        Kind::PHeldInRawSyscall => &[RAW_SYSCALL],
+        Kind::PHeldInPageFault => {
+            &[PAGE_FAULT, "If the memory is the heap, look for swapping or a tight memory limit."]
+        }
         Kind::UnpreemptibleCode => &[
-            "Do the work in smaller pieces: large copies, assembly and C outside cgo cannot be preempted.",
+            UNPREEMPTIBLE,
             "If GODEBUG has asyncpreemptoff=1, remove it, or put a function call in the loop.",
         ],
         Kind::SlowStopTheWorld => &[

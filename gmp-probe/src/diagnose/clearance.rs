@@ -24,14 +24,8 @@ pub fn ruled_out(model: &Model, findings: &[Finding]) -> Vec<RuledOut> {
         0 => Some("none seen".into()),
         _ => (totals.pauses.max < threshold).then(|| format!("worst {}", totals.pauses.max)),
     };
-    let holds = [
-        Kind::PHeldInCgo,
-        Kind::PHeldInSyscall,
-        Kind::PHeldInRawSyscall,
-        Kind::PHeldInPageFault,
-        Kind::UnpreemptibleCode,
-        Kind::RuntimeLockContention,
-    ];
+    let holds = Kind::ALL.into_iter().filter(|kind| kind.is_hold());
+    let holds: Vec<_> = holds.chain([Kind::UnpreemptibleCode]).collect();
     let no_stall = || Some("no stall".to_owned());
     let candidates: [(_, &[Kind], _); 5] = [
         ("CPU quota", &[Kind::CpuThrottled], quota),

@@ -2,6 +2,7 @@
 
 use super::{advice, long_events::LongEvents, steps::describe_steps};
 use crate::{
+    latency,
     model::{Chain, Model, Pause, ProcTimeline},
     report::{
         Finding, Latency, LongCall, LongPause, Pauses, Proc, Queue, Scheduler, SlowWake, Wakes,
@@ -26,7 +27,7 @@ pub fn scheduler(model: &Model, long: &LongEvents, findings: &[Finding]) -> Sche
             duration: during.len(),
             tid,
             reason: kind.reason,
-            syscall: kind.syscall.and_then(|it| model.host().architecture.syscall_name(it)),
+            syscall: model.syscall_name(kind.syscall),
         })
         .collect();
     long_calls.sort_by_key(|call| (call.at, call.tid));
@@ -71,19 +72,10 @@ fn queue(total: u64, samples: u64, max: u32) -> Queue {
 
 fn latency(model: &Model) -> Option<Latency> {
     let buckets: Vec<_> = model.totals().latencies.values().copied().collect();
-    let samples = buckets.iter().fold(0, |sum, bucket| bucket.count.saturating_add(sum));
-    let quantile = |quantile: f64| {
-        let mut below = 0.0;
-        let reached = buckets.iter().find(|bucket| {
-            below += bucket.count as f64;
-            below >= quantile * samples as f64
-        });
-        Some(reached?.upper)
-    };
     Some(Latency {
-        samples,
-        median: quantile(0.5)?,
-        p99: quantile(0.99)?,
+        samples: latency::samples(&buckets),
+        median: latency::quantile(&buckets, 0.5)?,
+        p99: latency::quantile(&buckets, 0.99)?,
         max: buckets.last()?.upper,
         buckets,
     })

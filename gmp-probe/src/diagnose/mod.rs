@@ -1,6 +1,6 @@
 //! From the model's episodes and totals to findings, advice and the report.
 
-mod advice;
+pub mod advice;
 mod clearance;
 mod context;
 mod finding;

@@ -1,7 +1,7 @@
 //! The report's account of the capture's own cost.
 
 use crate::{
-    event::{BYSTANDER_BUDGET, Level},
+    meter::{BYSTANDER_BUDGET, Level},
     model::Bills,
     report::{Overhead, Probe},
 };
@@ -13,7 +13,7 @@ pub fn probes(bills: &Bills) -> Vec<Probe> {
 pub fn overhead(bills: &Bills) -> Overhead {
     let settings = bills.last.as_ref();
     let host_cpus = settings.map_or(1, |meter| meter.host_cpus);
-    let share = bills.cost.own().share_of(bills.span.max(bills.target_cpu));
+    let share = bills.cost.share(bills.span, bills.target_cpu);
     let bystander_share = bills.cost.bystanders.share_of(bills.span * host_cpus.into());
     let budget = settings.and_then(|meter| meter.budget);
     let was_reached = |level: &Level| {

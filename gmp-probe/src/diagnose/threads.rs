@@ -30,7 +30,7 @@ pub fn unlisted(model: &Model) -> Option<Unlisted> {
 }
 
 fn times(accounts: &Accounts, model: &Model) -> Times {
-    let syscall = |kind: &SleepKind| model.host().architecture.syscall_name(kind.syscall?);
+    let syscall = |kind: &SleepKind| model.syscall_name(kind.syscall);
     let all = sleeps_by(accounts, |_| Some(())).remove(&());
     Times {
         running: accounts.running(),

@@ -2,13 +2,14 @@
 
 mod goroutines;
 mod growth;
+mod holds;
 mod stuck;
 
 pub use goroutines::{CreationSite, Goroutines, Group};
 pub use growth::growing_groups;
 
 use crate::{
-    event::Architecture,
+    architecture::Architecture,
     frame::{self, Frame},
     model,
     report::Severity,

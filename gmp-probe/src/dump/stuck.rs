@@ -1,6 +1,6 @@
 //! Diagnoses a process that is stuck right now: Ps that no longer schedule, and why.
 
-use super::{Finding, Kind, culprit, goroutines::starts_system_goroutine, syscall_name};
+use super::{Finding, Kind, culprit, goroutines::starts_system_goroutine, holds, syscall_name};
 use crate::{
     model::Kind as Stall,
     report::Severity,
@@ -101,18 +101,18 @@ impl Standstill {
         let m = thread.m.as_ref()?;
         let p = self.procs.iter().find(|p| m.p == Some(p.id))?;
         let start = m.goroutine.and_then(|goroutine| symbols.function(goroutine.start));
-        let cause = match thread.sleep.map(|sleep| sleep.reason) {
-            _ if p.status == PStatus::Stopped => &WORLD_STOPPED,
-            _ if m.flags.in_cgo => &CGO,
-            Some(SleepReason::Syscall) => &SYSCALL,
-            Some(SleepReason::RawSyscall) => &RAW_SYSCALL,
-            Some(SleepReason::PageFault) => &PAGE_FAULT,
-            Some(SleepReason::RuntimeLock) => &RUNTIME_LOCK,
+        let hold = match thread.sleep.map(|sleep| sleep.reason) {
+            _ if p.status == PStatus::Stopped => &holds::WORLD_STOPPED,
+            _ if m.flags.in_cgo => &holds::CGO,
+            Some(SleepReason::Syscall) => &holds::SYSCALL,
+            Some(SleepReason::RawSyscall) => &holds::RAW_SYSCALL,
+            Some(SleepReason::PageFault) => &holds::PAGE_FAULT,
+            Some(SleepReason::RuntimeLock) => &holds::RUNTIME_LOCK,
             // The collector's workers keep their Ps for a whole cycle by design.
             _ if !world_stopping && start.as_deref().is_none_or(starts_system_goroutine) => {
                 return None;
             }
-            None if *cpu_time >= UNYIELDING_CPU_TIME => &UNPREEMPTIBLE,
+            None if *cpu_time >= UNYIELDING_CPU_TIME => &holds::UNPREEMPTIBLE,
             _ => return None,
         };
         let (kind, summary) = if world_stopping && p.status != PStatus::Stopped {
@@ -121,7 +121,7 @@ impl Standstill {
                 "One thread keeps the world from stopping, and all others wait",
             )
         } else {
-            (cause.kind, cause.summary)
+            (hold.kind, hold.summary)
         };
         let syscall = syscall_name(thread);
         let runnable = scheduler.global_queue as u64
@@ -138,13 +138,13 @@ impl Standstill {
                 thread.tid,
                 p.id,
                 self.length,
-                cause.doing,
+                hold.doing,
                 syscall.map(|name| format!(" ({name})")).unwrap_or_default(),
                 scheduler.idle_procs,
             ),
             culprit: culprit(&stack, start),
             stack,
-            advice: cause.advice,
+            advice: hold.advice,
         })
     }
 }
@@ -199,57 +199,3 @@ fn process_stopped() -> Finding {
         advice: "Send it SIGCONT, detach the debugger, or unpause its container.",
     }
 }
-
-/// One way to keep a P.
-struct Cause {
-    kind: Stall,
-    summary: &'static str,
-    doing: &'static str,
-    advice: &'static str,
-}
-
-const SYSMON_ADVICE: &str = "sysmon should have retaken the P within 20 ms: check whether it is \
-                             starved of CPU, with `gmp-probe --pid`.";
-const CGO: Cause = Cause {
-    kind: Stall::PHeldInCgo,
-    summary: "A C call is holding a P",
-    doing: "in a C call",
-    advice: SYSMON_ADVICE,
-};
-const SYSCALL: Cause = Cause {
-    kind: Stall::PHeldInSyscall,
-    summary: "A syscall is holding a P",
-    doing: "blocked in a syscall",
-    advice: SYSMON_ADVICE,
-};
-const RAW_SYSCALL: Cause = Cause {
-    kind: Stall::PHeldInRawSyscall,
-    summary: "A thread is blocked in the kernel with its P",
-    doing: "blocked in a syscall that the runtime was not told of",
-    advice: "Make calls that can block with syscall.Syscall or ordinary cgo, so that the P is handed on.",
-};
-const PAGE_FAULT: Cause = Cause {
-    kind: Stall::PHeldInPageFault,
-    summary: "A thread is waiting for a page with its P",
-    doing: "blocked in a page fault",
-    advice: "Check swap and the disk behind any mapped file; read such files with pread, which frees the P.",
-};
-const RUNTIME_LOCK: Cause = Cause {
-    kind: Stall::RuntimeLockContention,
-    summary: "A thread is waiting for a runtime lock with its P",
-    doing: "blocked on a runtime lock",
-    advice: "The cause is the lock's holder: look for a thread below that holds locks.",
-};
-const UNPREEMPTIBLE: Cause = Cause {
-    kind: Stall::UnpreemptibleCode,
-    summary: "Running code is not yielding its P",
-    doing: "running without a preemption",
-    advice: "Remove asyncpreemptoff from GODEBUG, or split up the loop or assembly call. \
-             `gmp-probe --pid` names the line.",
-};
-const WORLD_STOPPED: Cause = Cause {
-    kind: Stall::SlowStopTheWorld,
-    summary: "The world is stopped",
-    doing: "with the world stopped",
-    advice: "Avoid runtime.Stack(all), debug=2 goroutine profiles and heap dumps in a large process.",
-};

@@ -3,8 +3,8 @@
 //! Causes outside the runtime come first, since what the Ps seem to do under them is only an echo.
 
 use super::{
-    Cause, Interval, Kind, Model, ProcSpan, ProcState, ProcTimeline, Suspect, Suspects, Sysmon,
-    Wait, Work,
+    Cause, Interval, Kind, Model, ProcSpan, ProcState, ProcTimeline, Suspect, Sysmon, Wait, Work,
+    charge::{Charge, Tally},
     cpu::{CpuWait, Rival},
 };
 use crate::event::Neighbour;
@@ -14,62 +14,6 @@ use gmp_probe_common::{ids::PId, records::Turn, time::Nanos};
 const USUAL_QUOTA_PERIOD: Nanos = Nanos::from_millis(100);
 /// A polled goroutine would have run at once if its P went through its queue this many times.
 const BRISK_ROUNDS: u64 = 8;
-
-/// Time charged to one cause.
-#[derive(Clone)]
-pub(super) struct Charge {
-    pub cause: Cause,
-    weight: f64,
-    pub suspects: Suspects,
-    pub procs: Vec<PId>,
-    /// The span that weighed most.
-    pub chief: Option<(PId, Interval, ProcSpan, f64)>,
-}
-
-fn is_hold(cause: Cause) -> bool {
-    use Kind::{
-        PHeldInCgo, PHeldInPageFault, PHeldInRawSyscall, PHeldInSyscall, RuntimeLockContention,
-    };
-    matches!(
-        cause,
-        Cause::Found(
-            PHeldInCgo
-                | PHeldInSyscall
-                | PHeldInRawSyscall
-                | PHeldInPageFault
-                | RuntimeLockContention
-        )
-    )
-}
-
-impl Charge {
-    fn new(cause: Cause) -> Self {
-        Self { cause, weight: 0.0, suspects: Suspects::default(), procs: Vec::new(), chief: None }
-    }
-}
-
-#[derive(Default)]
-struct Tally(Vec<Charge>);
-
-impl Tally {
-    fn add(&mut self, cause: Cause, suspect: Option<Suspect>, weight: f64) -> &mut Charge {
-        let index = self.0.iter().position(|charge| charge.cause == cause).unwrap_or(self.0.len());
-        if index == self.0.len() {
-            self.0.push(Charge::new(cause));
-        }
-        let charge = &mut self.0[index];
-        charge.weight += weight;
-        if let Some(suspect) = suspect.filter(|_| weight > 0.0) {
-            charge.suspects.accuse(&suspect, weight);
-        }
-        charge
-    }
-
-    fn heaviest(self) -> Charge {
-        let heaviest = self.0.into_iter().max_by(|a, b| a.weight.total_cmp(&b.weight));
-        heaviest.unwrap_or(Charge::new(Cause::Unexplained))
-    }
-}
 
 impl Model {
     pub(super) fn blame(&self, wait: &Wait) -> Charge {
@@ -94,7 +38,7 @@ impl Model {
         } else {
             // Free Ps that come and go need not steal from a held one.
             self.missing_wake(wait)
-                .or_else(|| Some(self.proc_holders(wait)).filter(|it| is_hold(it.cause)))
+                .or_else(|| Some(self.proc_holders(wait)).filter(|it| it.cause.is_hold()))
                 .unwrap_or(Charge::new(Cause::Unexplained))
         }
     }
@@ -107,7 +51,7 @@ impl Model {
             (!span.asleep && span.stack.is_some())
                 .then(|| (Cause::Found(Kind::CpuThrottled), code(span)))
         };
-        Charge { cause: Cause::Found(Kind::CpuThrottled), ..self.tally(spending, None, spends) }
+        self.tally(spending, None, spends).because(Kind::CpuThrottled)
     }
 
     fn rivals<'a>(&self, window: Interval, waits: impl Iterator<Item = &'a CpuWait>) -> Charge {
@@ -191,10 +135,10 @@ impl Model {
             Some((Cause::Found(kind), code(span)))
         };
         let charge = self.tally(wait.during, wait.p, judge);
-        if is_hold(charge.cause) {
+        if charge.cause.is_hold() {
             // Any held P would have stolen the work once it was free, so among holds all weigh alike.
             return self.tally(wait.during, None, |extent, span| {
-                judge(extent, span).filter(|(cause, _)| is_hold(*cause))
+                judge(extent, span).filter(|(cause, _)| cause.is_hold())
             });
         }
         // Busy Ps meet ticks. Without one, "busy" is only what we took them for.
@@ -239,7 +183,7 @@ impl Model {
             _ => Kind::LostWakeup,
         };
         let busy = |_, span: &ProcSpan| Some((Cause::Found(kind), Some(code(span)?)));
-        Some(Charge { cause: Cause::Found(kind), ..self.tally(wait.during, wait.p, busy) })
+        Some(self.tally(wait.during, wait.p, busy).because(kind))
     }
 
     /// Weighs every P's spans in `window`. Busy Ps do not steal, so work that is on one P waits for
@@ -256,13 +200,7 @@ impl Model {
             for (extent, span) in timeline.during(window) {
                 let Some((cause, suspect)) = judge(extent, span) else { continue };
                 let weight = window.overlap(extent).as_secs_f64() * factor as f64;
-                let charge = tally.add(cause, suspect, weight);
-                if charge.procs.last() != Some(&timeline.id) {
-                    charge.procs.push(timeline.id);
-                }
-                if charge.chief.as_ref().is_none_or(|chief| weight > chief.3) {
-                    charge.chief = Some((timeline.id, extent, span.clone(), weight));
-                }
+                tally.add(cause, suspect, weight).note_span(timeline.id, span, weight);
             }
         }
         tally.heaviest()

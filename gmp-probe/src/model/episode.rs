@@ -1,47 +1,11 @@
 //! Episodes: unbroken intervals in which work waited.
 
-use super::{Interval, Moment, Pause, Suspects, Wait};
+use super::{Cause, Interval, Moment, Pause, Suspects, Wait};
 use crate::frame::Stack;
-use gmp_probe_common::{
-    time::{Nanos, Timestamp},
-    vocabulary,
-};
-use serde::Serialize;
+use gmp_probe_common::time::{Nanos, Timestamp};
 
 /// A process that is always saturated would otherwise have one episode, with one cause, at the end.
 const LONGEST_EPISODE: Nanos = Nanos::from_secs(1);
-
-vocabulary! {
-    #[derive(Serialize)]
-    #[serde(rename_all = "snake_case")]
-    Kind {
-        PHeldInCgo = "p_held_in_cgo",
-        PHeldInSyscall = "p_held_in_syscall",
-        PHeldInRawSyscall = "p_held_in_raw_syscall",
-        PHeldInPageFault = "p_held_in_page_fault",
-        UnpreemptibleCode = "unpreemptible_code",
-        SlowStopTheWorld = "slow_stop_the_world",
-        PShortage = "p_shortage",
-        CpuThrottled = "cpu_throttled",
-        CpuContention = "cpu_contention",
-        NetpollStarved = "netpoll_starved",
-        RuntimeLockContention = "runtime_lock_contention",
-        LostWakeup = "lost_wakeup",
-        ThreadGrowth = "thread_growth",
-        LockedThreadHandoff = "locked_thread_handoff",
-        WakeChurn = "wake_churn",
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Cause {
-    Found(Kind),
-    /// The process was stopped, or its CPU or timer came late although nothing else ran.
-    Host,
-    /// gmp-probe itself had the CPU.
-    Collector,
-    Unexplained,
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Sysmon {

@@ -1,6 +1,6 @@
 //! Each P's timeline. Taking a P and entering C make no kernel event, so it is partly sampled.
 
-use super::{Interval, Observer};
+use super::{Interval, Observer, ProcSpan, ProcState};
 use crate::{
     event::{Absence, Tick},
     frame::Stack,
@@ -8,11 +8,10 @@ use crate::{
 use gmp_probe_common::{
     ids::{PId, Tid},
     kinds::{Activity, PStatus, SleepReason},
+    layout::RUN_QUEUE_SLOTS,
     records::{Proc, Sched, Turn},
     time::{Nanos, Timestamp},
-    vocabulary,
 };
-use serde::Serialize;
 use std::collections::VecDeque;
 
 /// Calls that are this short on average are just what the goroutine does with its P.
@@ -23,56 +22,6 @@ const MISSED_TICKS: u64 = 3;
 const FAULT_TRAIN: Nanos = Nanos::from_millis(2);
 const MAX_SPANS: usize = 1 << 14;
 const GRID: Nanos = Nanos::from_micros(250);
-
-vocabulary! {
-    #[derive(Serialize)]
-    #[serde(rename_all = "snake_case")]
-    ProcState {
-        Unknown = "unknown",
-        Idle = "idle",
-        /// On its way to a thread that has been woken or created.
-        Handoff = "handoff",
-        Running = "running",
-        Cgo = "cgo",
-        Syscall = "syscall",
-        RawSyscall = "raw_syscall",
-        PageFault = "page_fault",
-        RuntimeLock = "runtime_lock",
-        /// Its holder is waiting for a CPU.
-        OffCpu = "off_cpu",
-        /// Stopped with the world, or waiting for the other Ps to stop.
-        Stopped = "stopped",
-    }
-}
-
-impl ProcState {
-    fn held_in(reason: SleepReason) -> Self {
-        match reason {
-            SleepReason::Cgo => Self::Cgo,
-            SleepReason::Syscall => Self::Syscall,
-            SleepReason::RawSyscall => Self::RawSyscall,
-            SleepReason::PageFault => Self::PageFault,
-            SleepReason::RuntimeLock => Self::RuntimeLock,
-            SleepReason::StopTheWorld => Self::Stopped,
-            _ => Self::Unknown,
-        }
-    }
-}
-
-/// It lasts until the next one begins.
-#[derive(Clone, Debug, PartialEq)]
-pub struct ProcSpan {
-    pub from: Timestamp,
-    pub state: ProcState,
-    pub holder: Option<Tid>,
-    pub stack: Option<Stack>,
-    /// The holder sleeps, so nothing can change on this P but by another thread's hand.
-    pub(super) asleep: bool,
-    pub(super) turn: Turn,
-    pub(super) preempt_requested: bool,
-    pub(super) schedtick: u32,
-    pub(super) queue_len: u32,
-}
 
 /// Over the whole capture.
 #[derive(Clone, Copy, Debug, Default)]
@@ -109,8 +58,8 @@ pub struct ProcTimeline {
 
 pub fn queue_len(proc: &Proc) -> u32 {
     // The two ends are not read atomically.
-    let queued = proc.queue_tail.wrapping_sub(proc.queue_head).cast_signed().clamp(0, 256);
-    queued.cast_unsigned() + u32::from(proc.runnext != Turn::NONE)
+    let queued = proc.queue_tail.wrapping_sub(proc.queue_head).cast_signed().max(0);
+    queued.cast_unsigned().min(RUN_QUEUE_SLOTS) + u32::from(proc.runnext != Turn::NONE)
 }
 
 impl ProcTimeline {
@@ -247,7 +196,7 @@ impl ProcTimeline {
         let taken = self.seen.queue_head.wrapping_sub(before.queue_head);
         let run = self.seen.schedtick.wrapping_sub(before.schedtick);
         // A full queue sheds half of itself to the global one, which is no theft.
-        if seen_before.known().is_some() && taken < 128 {
+        if seen_before.known().is_some() && taken < RUN_QUEUE_SLOTS / 2 {
             self.usage.stolen += u64::from(taken.saturating_sub(run));
         }
     }

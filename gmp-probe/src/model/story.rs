@@ -2,7 +2,7 @@
 
 use super::{
     Cause, Chain, Episode, Interval, Kind, Milestone, Model, Moment, ProcState, Wait, Work,
-    blame::Charge, episode::Draft,
+    charge::Charge, episode::Draft,
 };
 use gmp_probe_common::{
     ids::Tid,
@@ -127,7 +127,7 @@ impl Model {
 
     /// How the P that weighed most was taken, and how it was got back.
     fn tell_hold(&self, wait: &Wait, charge: &Charge) -> Vec<Moment> {
-        let Some((p, _, chief, _)) = &charge.chief else { return Vec::new() };
+        let Some((p, chief)) = &charge.chief else { return Vec::new() };
         let Some(timeline) = self.procs.get(usize::from(p.0)) else { return Vec::new() };
         let alike = timeline
             .during(wait.during)

@@ -1,14 +1,13 @@
 //! One thread's timeline: it is always in exactly one state.
 
-use super::{Distribution, Interval, Observer, chain::Stages};
+use super::{Accounts, Interval, Observer, chain::Stages};
 use crate::{
     event::{Absence, M, Sighting},
     frame::Stack,
 };
 use gmp_probe_common::{
     ids::{PId, Syscall, Tid},
-    kinds::{Role, SleepReason, WakeCause},
-    maps::Sums,
+    kinds::{Role, SleepReason},
     time::{Nanos, Timestamp},
 };
 
@@ -41,64 +40,6 @@ impl SleepKind {
 /// Whether the program, not the runtime, chose to block.
 pub fn is_call(reason: SleepReason) -> bool {
     matches!(reason, SleepReason::Syscall | SleepReason::Cgo | SleepReason::RawSyscall)
-}
-
-/// Where a thread's time went, in the spans that have ended.
-#[derive(Clone, Debug, Default)]
-pub struct Accounts {
-    running: Nanos,
-    unknown: Nanos,
-    /// The part of the two above that summed absences took.
-    summed: Nanos,
-    pub run_queue: Nanos,
-    pub sleeps: Vec<(SleepKind, Distribution)>,
-    pub wakes: [u64; WakeCause::COUNT],
-}
-
-impl Accounts {
-    pub fn running(&self) -> Nanos {
-        self.running - self.summed
-    }
-
-    pub fn unknown(&self) -> Nanos {
-        self.unknown - (self.summed - self.running)
-    }
-
-    #[inline]
-    fn sleeps_of(&mut self, kind: SleepKind) -> &mut Distribution {
-        let index = self.sleeps.iter().position(|(known, _)| *known == kind).unwrap_or_else(|| {
-            self.sleeps.reserve_exact(1);
-            self.sleeps.push((kind, Distribution::default()));
-            self.sleeps.len() - 1
-        });
-        &mut self.sleeps[index].1
-    }
-
-    pub(super) fn add_sums(&mut self, sums: &Sums) {
-        for (reason, sum) in
-            SleepReason::ALL.into_iter().zip(sums.sleeps).filter(|(_, it)| it.count > 0)
-        {
-            self.sleeps_of(SleepKind::new(reason, None)).record_sum(sum);
-            self.summed += sum.total;
-        }
-        for (count, sum) in self.wakes.iter_mut().zip(sums.wakes) {
-            *count = count.saturating_add(sum.count);
-        }
-        let waited = sums.wakes.iter().map(|sum| sum.total).sum::<Nanos>() + sums.preemptions.total;
-        self.run_queue += waited;
-        self.summed += waited;
-    }
-
-    pub(super) fn merge(&mut self, other: &Self) {
-        self.running += other.running();
-        self.unknown += other.unknown();
-        self.run_queue += other.run_queue;
-        other.sleeps.iter().for_each(|(kind, sleeps)| self.sleeps_of(*kind).merge(sleeps));
-        self.wakes
-            .iter_mut()
-            .zip(other.wakes)
-            .for_each(|(count, more)| *count = count.saturating_add(more));
-    }
 }
 
 #[derive(Clone, Debug)]
@@ -163,12 +104,7 @@ impl Thread {
     #[inline]
     fn enter(&mut self, state: ThreadState, at: Timestamp, observer: &mut impl Observer) {
         let during = Interval::new(self.since, at);
-        match self.state {
-            ThreadState::Running => self.accounts.running += during.len(),
-            ThreadState::WaitingForCpu => self.accounts.run_queue += during.len(),
-            ThreadState::Asleep(kind) => self.accounts.sleeps_of(kind).record(during.len()),
-            ThreadState::Unknown => self.accounts.unknown += during.len(),
-        }
+        self.accounts.book(self.state, during.len());
         if !during.is_empty() {
             observer.thread_span(self, during, self.state);
         }

@@ -1,8 +1,12 @@
 //! What adds up over the whole capture.
 
 use super::{Chain, Distribution, Pause};
-use crate::event::{Cost, LatencyBucket, Level, Meter, Quota};
-use crate::target::process::Throttling;
+use crate::{
+    event::Quota,
+    latency::LatencyBucket,
+    meter::{Cost, Level, Meter},
+    target::process::Throttling,
+};
 use gmp_probe_common::{
     kinds::{Hook, Step, WakeCause},
     maps::Sums,

@@ -1,113 +1,16 @@
 //! Finds work that waited, by seeing the same work in one sample after another.
-//!
-//! A wait's ends each lie between two samples. Each is put where it is likeliest, but less than
-//! a tick from a sighting, so a gap in the samples cannot make a wait long.
 
-use super::{Interval, Thread};
+use super::{
+    Interval, Thread, Wait, Work,
+    sightings::{Churn, Judge, Open},
+};
 use gmp_probe_common::{
-    ids::{Address, PId, Tid},
     kinds::Role,
+    layout::RUN_QUEUE_SLOTS,
     records::{Proc, Sched, Turn},
     time::{Nanos, Timestamp},
-    vocabulary,
 };
-use serde::Serialize;
 use std::collections::VecDeque;
-
-/// A turn's number wraps, so where goroutines pass this fast two sightings can be a coincidence.
-const CHURN_WINDOW: Nanos = Nanos::from_millis(100);
-const CHURN_PASSERS: u32 = 3;
-
-vocabulary! {
-    #[derive(Serialize)]
-    #[serde(rename_all = "snake_case")]
-    Work {
-        /// Including one whose thread came back from a syscall, or in from C, and found no P.
-        Goroutine = "goroutine",
-        Timer = "timer",
-        Descriptor = "descriptor",
-        /// A thread that wanted a CPU.
-        Thread = "thread",
-        /// The goroutine that asked for the world to stop.
-        WorldStop = "world_stop",
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Wait {
-    pub work: Work,
-    pub during: Interval,
-    /// The P whose queue or timers it was in.
-    pub p: Option<PId>,
-    pub tid: Option<Tid>,
-    /// Null if unknown.
-    pub goroutine: Address,
-    /// For a descriptor, when its goroutine was first seen in a queue. Never, if it was not.
-    pub polled_at: Timestamp,
-    /// It had not ended when last seen.
-    pub ongoing: bool,
-}
-
-impl Wait {
-    pub(super) fn of_thread(work: Work, during: Interval, tid: Option<Tid>) -> Self {
-        let polled_at = Timestamp::NEVER;
-        Self { work, during, p: None, tid, goroutine: Address::NULL, polled_at, ongoing: false }
-    }
-}
-
-/// A wait that may not be over.
-#[derive(Clone, Copy, Debug)]
-struct Open {
-    wait: Wait,
-    /// A turn, a deadline or a place in a queue.
-    key: u64,
-    /// It has certainly waited from here to the end of `wait.during`.
-    certain_from: Timestamp,
-    /// How many more sightings it takes to believe in it.
-    doubts: u32,
-}
-
-impl Open {
-    fn new(
-        work: Work,
-        key: u64,
-        goroutine: Address,
-        p: Option<PId>,
-        from: Timestamp,
-        certain: Interval,
-    ) -> Self {
-        let wait =
-            Wait { p, goroutine, ..Wait::of_thread(work, Interval::new(from, certain.to), None) };
-        Self { wait, key, certain_from: certain.from, doubts: 0 }
-    }
-
-    fn sight(&mut self, at: Timestamp) {
-        self.doubts = self.doubts.saturating_sub(1);
-        self.wait.during.to = self.wait.during.to.max(at);
-    }
-}
-
-/// Counts the goroutines that were seen in one place only once.
-#[derive(Clone, Copy, Debug, Default)]
-struct Churn {
-    passers: u32,
-    last: Timestamp,
-}
-
-impl Churn {
-    fn note(&mut self, gone: &Open) {
-        if gone.wait.during.to - gone.certain_from < Nanos::from_millis(1) {
-            let at = gone.wait.during.to;
-            self.passers =
-                if at - self.last < CHURN_WINDOW { self.passers.saturating_add(1) } else { 1 };
-            self.last = at;
-        }
-    }
-
-    fn doubts(&self, now: Timestamp) -> u32 {
-        if self.passers >= CHURN_PASSERS && now - self.last < CHURN_WINDOW { 2 } else { 0 }
-    }
-}
 
 #[derive(Clone, Debug, Default)]
 struct Local {
@@ -119,42 +22,6 @@ struct Local {
     runnext: Option<Open>,
     timer: Option<Open>,
     churn: Churn,
-}
-
-/// Decides which waits count, and collects them.
-#[derive(Debug)]
-struct Judge {
-    threshold: Nanos,
-    tick_period: Nanos,
-    ended: Vec<Wait>,
-}
-
-impl Judge {
-    /// An estimate must reach the threshold, and sightings must prove most of it.
-    fn counts(&self, open: &Open, to: Timestamp) -> bool {
-        let certain = open.wait.during.to - open.certain_from;
-        open.doubts == 0
-            && to - open.wait.during.from >= self.threshold
-            && certain * 4 >= self.threshold * 3
-    }
-
-    /// It was gone by `gone_at`, and probably after `share` of the gap.
-    fn close(&mut self, open: &Open, gone_at: Timestamp, share: (u32, u32)) {
-        let last_seen = open.wait.during.to;
-        let to = last_seen + self.part(gone_at - last_seen, share);
-        if self.counts(open, to) {
-            self.ended.push(Wait { during: Interval::new(open.wait.during.from, to), ..open.wait });
-        }
-    }
-
-    fn part(&self, gap: Nanos, (numerator, denominator): (u32, u32)) -> Nanos {
-        gap.min(self.tick_period) * numerator.into() / denominator.into()
-    }
-
-    /// When the last of `count` things that happened unseen in `gap` probably did.
-    fn last_of(&self, count: u32, gap: Interval) -> Timestamp {
-        gap.to - self.part(gap.len(), (1, count + 1))
-    }
 }
 
 const HALF: (u32, u32) = (1, 2);
@@ -206,9 +73,14 @@ impl Waits {
         local.queue.iter_mut().for_each(|open| open.sight(at));
         let queued = proc.queue_tail.wrapping_sub(proc.queue_head);
         let arrived = if first_look { queued } else { proc.queue_tail.wrapping_sub(local.tail) };
-        if (1..=256).contains(&queued) && arrived > 0 && local.queue.len() < 256 {
-            let (last, from) =
-                (proc.queue_tail.wrapping_sub(1), judge.last_of(arrived.min(256), unseen));
+        if (1..=RUN_QUEUE_SLOTS).contains(&queued)
+            && arrived > 0
+            && local.queue.len() < RUN_QUEUE_SLOTS as usize
+        {
+            let (last, from) = (
+                proc.queue_tail.wrapping_sub(1),
+                judge.last_of(arrived.min(RUN_QUEUE_SLOTS), unseen),
+            );
             local.queue.push_back(Open::new(
                 Work::Goroutine,
                 last.into(),

@@ -1,9 +1,6 @@
 //! The doctor's checks, as text.
 
-use super::{
-    style::{BAD, DOUBTFUL, GOOD},
-    text::labelled,
-};
+use super::style::{BAD, DOUBTFUL, GOOD, labelled};
 use crate::doctor::{Check, Status};
 use std::io::{self, Write};
 

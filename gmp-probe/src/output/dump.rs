@@ -1,9 +1,6 @@
 //! A dump as text: the verdict, then the Ps, the threads and the goroutines.
 
-use super::{
-    style::{GOOD, HEADING, or_dash, table},
-    text::{labelled, severity_label},
-};
+use super::style::{GOOD, HEADING, labelled, or_dash, severity_label, table};
 use crate::{
     dump::{Dump, Finding, Group, Thread},
     frame::{self, Frame},

@@ -85,7 +85,7 @@ impl EventStream {
                 tid: sleep.tid,
                 m_id: m_id(sleep.tid),
                 reason: sleep.reason,
-                syscall: sleep.syscall.and_then(|it| model.host().architecture.syscall_name(it)),
+                syscall: model.syscall_name(sleep.syscall),
                 p: sleep.p,
                 site: sleep.stack.as_ref().map(|stack| &**stack.culprit()),
             }),

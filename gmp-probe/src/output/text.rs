@@ -1,7 +1,7 @@
 //! The report as text: the verdict first, in plain ASCII that survives pasting.
 
 use super::{
-    style::{BAD, DOUBTFUL, GOOD, HEADING},
+    style::{DOUBTFUL, GOOD, HEADING, labelled, severity_label},
     text_tables,
 };
 use crate::{
@@ -12,10 +12,8 @@ use gmp_probe_common::time::Nanos;
 use std::{
     fmt::{self, Display},
     io::{self, Write},
-    time::Duration,
 };
 
-const WIDTH: usize = 100;
 /// Further findings get a line each, so that the verdict fits one screen.
 const TOLD_IN_FULL: usize = 2;
 /// A runner-up with less of the blame than this is left out.
@@ -63,20 +61,9 @@ pub(super) fn heading(report: &Report, out: &mut impl Write) -> io::Result<()> {
         target.go_version,
         target.gomaxprocs,
         report.threads.len(),
-        clock(capture, Nanos::ZERO).strftime("%T"),
-        clock(capture, capture.duration).strftime("%T"),
+        capture.clock(Nanos::ZERO).strftime("%T"),
+        capture.clock(capture.duration).strftime("%T"),
     )
-}
-
-fn clock(capture: &Capture, at: Nanos) -> jiff::Timestamp {
-    capture.started_at.saturating_add(Duration::from(at)).unwrap_or(capture.started_at)
-}
-
-pub fn severity_label(severity: Severity) -> String {
-    match severity {
-        Severity::Problem => format!("{BAD}PROBLEM{BAD:#}"),
-        Severity::Note => format!("{DOUBTFUL}NOTE   {DOUBTFUL:#}"),
-    }
 }
 
 /// In brief, it has only the harm and the culprit.
@@ -127,7 +114,7 @@ pub fn finding_parts(finding: &Finding, capture: &Capture, in_full: bool) -> Vec
 }
 
 pub(super) fn harm(finding: &Finding, worst: &Worst, capture: &Capture) -> String {
-    let at = clock(capture, worst.at).strftime("%T%.3f");
+    let at = capture.clock(worst.at).strftime("%T%.3f");
     let ongoing = if worst.ongoing { ", and still waiting" } else { "" };
     match finding.episodes {
         1 => format!("1 stall of {} at {at}{ongoing}", worst.delay),
@@ -149,24 +136,6 @@ pub fn step_lines(steps: &[Step]) -> impl Iterator<Item = String> {
         let offset = format!("+{:.1} ms", (line[0].at - start).as_millis_f64());
         format!("{offset:<9} {}", texts.join(" -> "))
     })
-}
-
-/// The first paragraph follows the label, and the rest line up under it.
-pub fn labelled(
-    out: &mut impl Write,
-    label: &str,
-    paragraphs: impl IntoIterator<Item = impl Display>,
-) -> io::Result<()> {
-    let blank = " ".repeat(label.len());
-    for (index, paragraph) in paragraphs.into_iter().enumerate() {
-        let options = textwrap::Options::new(WIDTH)
-            .initial_indent(if index == 0 { label } else { &blank })
-            .subsequent_indent(&blank)
-            .word_splitter(textwrap::WordSplitter::NoHyphenation)
-            .break_words(false);
-        writeln!(out, "{}", textwrap::fill(&paragraph.to_string(), options))?;
-    }
-    Ok(())
 }
 
 fn footer(report: &Report, out: &mut impl Write) -> io::Result<()> {

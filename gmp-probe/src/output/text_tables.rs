@@ -1,8 +1,8 @@
 //! The text report below the verdict: the scheduler, the threads and the wakes.
 
 use super::{
-    style::{or_dash, table},
-    text::{labelled, step_lines},
+    style::{labelled, or_dash, table},
+    text::step_lines,
 };
 use crate::report::{Report, Scheduler, Thread, Times};
 use gmp_probe_common::{

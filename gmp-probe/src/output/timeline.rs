@@ -41,18 +41,9 @@ impl State {
 
 /// `idle`, or `syscall (read)`.
 pub fn sleep_name(kind: SleepKind, model: &Model) -> String {
-    match kind.syscall.and_then(|it| model.host().architecture.syscall_name(it)) {
+    match model.syscall_name(kind.syscall) {
         Some(syscall) => format!("{} ({syscall})", kind.reason),
         None => kind.reason.to_string(),
-    }
-}
-
-pub fn cause_name(cause: Cause) -> &'static str {
-    match cause {
-        Cause::Found(kind) => kind.name(),
-        Cause::Host => "host",
-        Cause::Collector => "gmp-probe",
-        Cause::Unexplained => "unexplained",
     }
 }
 

@@ -1,9 +1,10 @@
 //! Creates a file safely, as root, for the user who called sudo.
 
-use crate::commands::launch::SudoCaller;
+use crate::sudo_caller::SudoCaller;
+use anyhow::{Context, Result};
 use std::{
     fs::{self, File},
-    io,
+    io::{self, Write},
     os::unix::fs::{MetadataExt, OpenOptionsExt, fchown},
     path::{Path, PathBuf},
 };
@@ -26,6 +27,12 @@ impl NewFile {
             log::warn!("{} stays root's: {error}", path.display());
         }
         Ok(file)
+    }
+
+    /// Creates it with this content.
+    pub fn write(path: &Path, content: &[u8]) -> Result<()> {
+        let file = Self::create(path)?;
+        file.file().write_all(content).with_context(|| format!("cannot write {}", path.display()))
     }
 
     pub fn file(&self) -> &File {

@@ -10,6 +10,7 @@ mod reader;
 mod schema;
 mod symbols;
 mod trigger;
+mod values;
 mod window;
 mod wire;
 mod writer;

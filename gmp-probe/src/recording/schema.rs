@@ -9,12 +9,15 @@ use super::wire::{
     word,
 };
 use crate::{
+    architecture::Architecture,
     diagnose::Criteria,
     event::{
-        Absence, Architecture, Cost, Ending, Event, Host, LatencyBucket, Level, M, Meter,
-        Neighbour, Program, Quota, Sample, Sighting, Sleep, Tick, Wake, What,
+        Absence, Ending, Event, Host, M, Neighbour, Program, Quota, Sample, Sighting, Sleep, Tick,
+        Wake, What,
     },
     frame::{Frame, Origin},
+    latency::LatencyBucket,
+    meter::{Cost, Level, Meter},
     target::process::{Container, CpuLimit, Throttling},
 };
 use gmp_probe_common::{

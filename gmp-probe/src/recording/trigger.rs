@@ -18,7 +18,7 @@ impl Trigger {
 
     /// A stall that has reached the length since the last call, or has done so and still goes on.
     pub fn poll(&mut self, model: &Model) -> Option<Episode> {
-        if let Some(pending) = model.pending_episode().filter(|it| it.longest.ongoing) {
+        if let Some(pending) = model.ongoing_episode() {
             self.episode(&pending);
         }
         self.fired.take()

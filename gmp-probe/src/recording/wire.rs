@@ -46,15 +46,19 @@ impl Encoder {
         if word < 0x80 {
             return self.bytes.push(word as u8);
         }
+        self.varint(word);
+    }
+
+    #[inline]
+    fn varint(&mut self, number: impl VarInt) {
         let mut buffer = [0; 10];
-        let len = word.encode_var(&mut buffer);
+        let len = number.encode_var(&mut buffer);
         self.bytes.extend_from_slice(&buffer[..len]);
     }
 
     #[inline]
     pub fn difference(&mut self, word: u64, base: u64) {
-        let signed = word.wrapping_sub(base).cast_signed();
-        self.word(((signed << 1) ^ (signed >> 63)).cast_unsigned());
+        self.varint(word.wrapping_sub(base).cast_signed());
     }
 
     pub fn list(&mut self, items: &[impl Wire]) {
@@ -88,8 +92,9 @@ impl Decoder<'_> {
 
     #[inline(always)]
     pub fn difference(&mut self, base: u64) -> Decoded<u64> {
-        let zigzag = self.word()?;
-        Ok(base.wrapping_add((zigzag >> 1) ^ (zigzag & 1).wrapping_neg()))
+        let (difference, len) = i64::decode_var(self.bytes).ok_or(Malformed)?;
+        self.bytes = &self.bytes[len..];
+        Ok(base.wrapping_add_signed(difference))
     }
 }
 
@@ -210,98 +215,3 @@ macro_rules! changes {
 }
 
 pub(super) use {changes, codes, fields, newtypes, word};
-
-word!(u64, |value| value, |word| Ok(word));
-word!(u32, |value| value.into(), |word| word.try_into().or(Err(Malformed)));
-word!(u16, |value| value.into(), |word| word.try_into().or(Err(Malformed)));
-word!(bool, |value| value.into(), |word| if word <= 1 { Ok(word == 1) } else { Err(Malformed) });
-word!(f64, |value| value.to_bits(), |word| Ok(f64::from_bits(word)));
-
-impl Word for Timestamp {
-    fn to_word(self) -> u64 {
-        self.0
-    }
-
-    fn from_word(word: u64) -> Decoded<Self> {
-        Ok(Self(word))
-    }
-}
-
-/// Whether it is known, and then how it differs from its event's time.
-impl Wire for Timestamp {
-    #[inline]
-    fn put(&self, out: &mut Encoder) {
-        out.put(&self.known().is_some());
-        if self.known().is_some() {
-            out.difference(self.0, out.context.at.0);
-        }
-    }
-
-    #[inline(always)]
-    fn get(input: &mut Decoder) -> Decoded<Self> {
-        Ok(if input.get()? { Self(input.difference(input.context.at.0)?) } else { Self::NEVER })
-    }
-}
-
-impl<T: Wire> Wire for Option<T> {
-    #[inline]
-    fn put(&self, out: &mut Encoder) {
-        out.put(&self.is_some());
-        self.iter().for_each(|value| out.put(value));
-    }
-
-    #[inline(always)]
-    fn get(input: &mut Decoder) -> Decoded<Self> {
-        Ok(if input.get()? { Some(input.get()?) } else { None })
-    }
-}
-
-impl<T: Wire> Wire for Vec<T> {
-    fn put(&self, out: &mut Encoder) {
-        out.list(self);
-    }
-
-    #[inline]
-    fn get(input: &mut Decoder) -> Decoded<Self> {
-        let len = usize::from(input.get::<u16>()?);
-        if len > MAX_LIST {
-            return Err(Malformed);
-        }
-        let mut items = Vec::with_capacity(len);
-        for _ in 0..len {
-            items.push(input.get()?);
-        }
-        Ok(items)
-    }
-}
-
-impl<T: Wire> Wire for Box<[T]> {
-    fn put(&self, out: &mut Encoder) {
-        out.list(self);
-    }
-
-    fn get(input: &mut Decoder) -> Decoded<Self> {
-        input.get().map(Vec::into_boxed_slice)
-    }
-}
-
-impl<T: Wire> Wire for Box<T> {
-    fn put(&self, out: &mut Encoder) {
-        T::put(self, out);
-    }
-
-    fn get(input: &mut Decoder) -> Decoded<Self> {
-        input.get().map(Box::new)
-    }
-}
-
-impl<A: Wire, B: Wire> Wire for (A, B) {
-    fn put(&self, out: &mut Encoder) {
-        out.put(&self.0);
-        out.put(&self.1);
-    }
-
-    fn get(input: &mut Decoder) -> Decoded<Self> {
-        Ok((input.get()?, input.get()?))
-    }
-}

@@ -15,8 +15,9 @@ pub use error::TargetError;
 pub use module::GoModule;
 pub use symbols::{RawStack, Symboliser};
 
+use crate::latency::LatencyBucket;
 use gmp_probe_common::{ids::Pid, layout::GoLayout};
-use go::{BinaryError, Bucket, GSlot, Globals, GoBinary, GoVersion, ProbeSites, TimeHistogram};
+use go::{BinaryError, GSlot, Globals, GoBinary, GoVersion, ProbeSites, TimeHistogram};
 use process::{MemoryError, Process};
 use std::{fmt, os::fd::AsRawFd, path::PathBuf, sync::Arc};
 use validate::{Failure, Validator};
@@ -83,7 +84,7 @@ impl Target {
 
     /// How long runnable goroutines have waited since the program began, by the runtime's own
     /// sample of one transition in eight. Empty buckets are left out.
-    pub fn time_to_run(&self) -> Option<Vec<Bucket>> {
+    pub fn time_to_run(&self) -> Option<Vec<LatencyBucket>> {
         let histogram = self.time_to_run?;
         let mut counts = vec![0_u64; histogram.bucket_count()];
         self.process

@@ -9,7 +9,8 @@ use super::{
 };
 use gmp_probe_common::{
     ids::Address,
-    layout::{BLOCK_BYTES, GoLayout, Offset},
+    kinds::PStatus,
+    layout::{BLOCK_BYTES, GoLayout, Offset, RUN_QUEUE_SLOTS},
 };
 use std::{thread, time::Duration};
 
@@ -19,8 +20,6 @@ const PAUSE: Duration = Duration::from_millis(2);
 const MAX_PS: u64 = 1 << 16;
 /// A wrong offset shows in the first few, and a process may have thousands.
 const SAMPLE: u64 = 16;
-const P_STATUS_DEAD: u32 = 4;
-const RUN_QUEUE_CAPACITY: u32 = 256;
 /// `PID_MAX_LIMIT`.
 const MAX_TID: u64 = 1 << 22;
 
@@ -120,8 +119,8 @@ impl Validator<'_> {
             let status: u32 = self.memory.read_pod(p.field(fields.status))?;
             let [head, tail] = self.memory.read_pod::<[u32; 2]>(p.field(fields.runqhead))?;
             if u64::from(id) != index
-                || status >= P_STATUS_DEAD
-                || tail.wrapping_sub(head) > RUN_QUEUE_CAPACITY
+                || status >= PStatus::Dead as u32
+                || tail.wrapping_sub(head) > RUN_QUEUE_SLOTS
             {
                 return Ok(false);
             }

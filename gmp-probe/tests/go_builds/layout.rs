@@ -90,7 +90,7 @@ fn check_structs(layout: &GoLayout, oracle: &Oracle) {
         alllink: at("alllink"),
         lockedg: at("lockedg"),
         syscalltick: at("syscalltick"),
-        ncgo: at("ncgo"),
+        reserved: 0,
     };
     let at = |path| oracle.offset("p", path);
     let p = PLayout {

@@ -1,8 +1,9 @@
 //! Writes event streams by hand. Times are microseconds from the start of the capture.
 
 use gmp_probe::{
+    architecture::Architecture,
     diagnose::{Analysis, Criteria},
-    event::{Absence, Architecture, Ending, Event, Host, M, Program, Sample, Sleep, Tick, What},
+    event::{Absence, Ending, Event, Host, M, Program, Sample, Sleep, Tick, What},
     frame::{Frame, Origin, Stack},
     model::Observer,
     report::Report,

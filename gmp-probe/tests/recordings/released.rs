@@ -6,8 +6,11 @@ use crate::{
 };
 use anyhow::Result;
 use gmp_probe::{
+    architecture::Architecture,
     event::*,
     frame::{Frame, Origin, Stack},
+    latency::LatencyBucket,
+    meter::{Cost, Level, Meter},
     recording::{Reader, Replayed, Window},
     target::process::{Container, CpuLimit, Throttling},
 };

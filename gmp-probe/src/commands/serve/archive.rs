@@ -5,7 +5,6 @@ use anyhow::{Context, Result, ensure};
 use bytesize::ByteSize;
 use std::{
     fs::{self, DirEntry, File},
-    io::Write,
     path::PathBuf,
 };
 
@@ -32,10 +31,7 @@ impl Archive {
         ensure!(size <= self.cap, "it takes {size}, and --record-cap is {}", self.cap);
         self.shrink_to(self.cap.0 - size.0)?;
         let path = self.directory.join(file_name(PREFIX, subject));
-        let file = NewFile::create(&path)?;
-        file.file()
-            .write_all(recording)
-            .with_context(|| format!("cannot write {}", path.display()))?;
+        NewFile::write(&path, recording)?;
         Ok(path)
     }
 

@@ -8,7 +8,8 @@ mod scout;
 
 use super::{
     select::parse_pid,
-    tracing::{StopSignals, Tracing, block_on, open_once_started},
+    signals::StopSignals,
+    tracing::{Tracing, block_on, open_once_started},
 };
 use crate::{
     capture::{Capacity, Collector, Options},

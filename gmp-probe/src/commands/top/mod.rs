@@ -8,20 +8,21 @@ use super::{
     list::listing,
     options::{parse_duration, stdout},
     select::Selection,
-    tracing::{ONE_PROCESS, StopSignals, Tracing, block_on, open_once_started},
+    signals::StopSignals,
+    tracing::{ONE_PROCESS, Tracing, block_on, open_once_started},
 };
 use crate::{
     event::Ending,
     output::top::{Picker, Request, View, line},
     recording::{NewFile, file_name},
-    target::{discover::Discovery, process::Process},
+    target::{discover, process::Process},
 };
 use anyhow::{Context, Result};
 use ratatui::crossterm::event::Event;
 use screen::{Input, Screen};
 use session::Session;
 use std::{
-    io::{self, IsTerminal, Write},
+    io::{self, IsTerminal},
     ops::ControlFlow,
     path::Path,
     process::ExitCode,
@@ -74,7 +75,7 @@ async fn pick(
     input: &mut Input,
     signals: &mut StopSignals,
 ) -> Result<Option<Process>> {
-    let processes = Discovery::default().scan()?.processes;
+    let processes = discover::scan()?.processes;
     let listings: Vec<_> = processes.into_iter().filter_map(listing).collect();
     if listings.is_empty() {
         // Its error says why there may be none.
@@ -155,7 +156,6 @@ async fn show(
 /// In the working directory. Returns the file's name.
 fn save(subject: &str, recording: &[u8]) -> Result<String> {
     let name = file_name("top-", subject);
-    let file = NewFile::create(Path::new(&name))?;
-    file.file().write_all(recording).with_context(|| format!("cannot write {name}"))?;
+    NewFile::write(Path::new(&name), recording)?;
     Ok(name)
 }

@@ -1,7 +1,7 @@
 //! What is read from the target's memory and not from events: the scheduler and the goroutines.
 
 use crate::{
-    capture::read_clock,
+    clock::read_clock,
     dump::{Goroutines, growing_groups},
     output::top::Census,
     target::{

@@ -7,7 +7,8 @@ use super::{
     options::parse_duration,
     results::{Output, Results},
     select::Selection,
-    tracing::{ONE_PROCESS, StopSignals, Tracing, block_on, open_once_started, parse_threshold},
+    signals::StopSignals,
+    tracing::{ONE_PROCESS, Tracing, block_on, open_once_started, parse_threshold},
 };
 use crate::{
     capture::{Collector, Options},

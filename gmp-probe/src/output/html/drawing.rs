@@ -4,7 +4,7 @@
 use crate::{
     frame::{Frame, Stack},
     model::{Cause, Interval, Model, ProcState, Suspect, ThreadState},
-    output::timeline::{Lane, State, Timeline, cause_name},
+    output::timeline::{Lane, State, Timeline},
 };
 use gmp_probe_common::{
     ids::Tid,
@@ -143,7 +143,7 @@ impl Drawing {
         let stalls = timeline.stalls.iter().map(|stall| Mark {
             from: stall.during.from - start,
             to: stall.during.to - start,
-            cause: cause_name(stall.cause),
+            cause: stall.cause.name(),
             found: matches!(stall.cause, Cause::Found(_)),
             culprit: stall.culprit(),
             stack: tables.stack(stall.suspect.as_ref().and_then(Suspect::stack)),

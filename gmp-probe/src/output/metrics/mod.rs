@@ -8,7 +8,7 @@ pub use process::{Counters, Reading};
 pub use prometheus_client::encoding::prometheus_text::CONTENT_TYPE;
 
 use crate::{
-    event::{Cost, Level, Meter},
+    meter::{Cost, Level, Meter},
     model::{Cause, Kind},
 };
 use families::{Families, Series};
@@ -24,7 +24,6 @@ use prometheus_client::{
 };
 use std::fmt;
 
-const PATTERNS: [Kind; 3] = [Kind::ThreadGrowth, Kind::LockedThreadHandoff, Kind::WakeChurn];
 const UNBLAMED: [Cause; 3] = [Cause::Host, Cause::Collector, Cause::Unexplained];
 
 /// How many processes are left out, by the reason.
@@ -82,15 +81,6 @@ impl Collector for Page {
     }
 }
 
-fn cause_name(cause: Cause) -> &'static str {
-    match cause {
-        Cause::Found(kind) => kind.name(),
-        Cause::Host => "host",
-        Cause::Collector => "collector",
-        Cause::Unexplained => "unexplained",
-    }
-}
-
 /// Every cause is there from the start, or `increase()` would miss its first stall.
 fn stalls_by(
     process: &Reading,
@@ -99,7 +89,7 @@ fn stalls_by(
 ) -> impl Iterator<Item = Series<'_, 1>> {
     causes.into_iter().map(move |cause| {
         let stalls = process.counters.stalls.get(&cause).copied().unwrap_or_default();
-        ([("kind", cause_name(cause))], value(stalls))
+        ([("kind", cause.name())], value(stalls))
     })
 }
 
@@ -112,7 +102,7 @@ fn seconds(sum: Sum) -> f64 {
 }
 
 fn stalls(families: &mut Families) -> fmt::Result {
-    let kinds = || Kind::ALL.into_iter().filter(|kind| !PATTERNS.contains(kind)).map(Cause::Found);
+    let kinds = || Kind::ALL.into_iter().filter(|kind| !kind.is_pattern()).map(Cause::Found);
     families.counters("stalls", "Episodes in which work waited at least the threshold.", |it| {
         stalls_by(it, kinds(), count)
     })?;
@@ -132,7 +122,7 @@ fn stalls(families: &mut Families) -> fmt::Result {
         stalls_by(it, UNBLAMED, seconds)
     })?;
     families.gauges("ongoing_stall_seconds", "The age of a stall that has not ended.", |it| {
-        it.ongoing_stall.map(|(cause, age)| ([("kind", cause_name(cause))], age.as_secs_f64()))
+        it.ongoing_stall.map(|(cause, age)| ([("kind", cause.name())], age.as_secs_f64()))
     })
 }
 

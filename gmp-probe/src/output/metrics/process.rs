@@ -62,7 +62,7 @@ impl Counters {
             let middle = (bucket.lower + bucket.upper) / 2;
             scheduling_latency.add(bucket.count, middle * bucket.count);
         }
-        let ongoing = model.pending_episode().filter(|episode| episode.longest.ongoing);
+        let ongoing = model.ongoing_episode();
         Reading {
             labels: labels(model),
             counters: self.clone(),

@@ -3,7 +3,7 @@
 mod packets;
 mod proto;
 
-use super::timeline::{Lane, Series, Timeline, cause_name};
+use super::timeline::{Lane, Series, Timeline};
 use crate::{
     frame::Stack,
     model::{Model, Suspect},
@@ -60,7 +60,7 @@ impl<W: Write> Trace<'_, W> {
                 ("culprit", stall.culprit()),
                 ("stack", stall.suspect.as_ref().and_then(Suspect::stack).map(lines)),
             ];
-            self.packets.slice(track, stall.during, cause_name(stall.cause), details)?;
+            self.packets.slice(track, stall.during, stall.cause.name(), details)?;
         }
         Ok(())
     }

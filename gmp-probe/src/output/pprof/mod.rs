@@ -5,7 +5,7 @@
 
 mod proto;
 
-use super::timeline::{cause_name, sleep_name};
+use super::timeline::sleep_name;
 use crate::{
     event::{Event, What},
     frame::Stack,
@@ -127,7 +127,7 @@ impl Tables {
     fn sample(&mut self, site: &Site, time: Nanos, model: &Model) -> proto::Sample {
         let (stack, process, root, value) = match site {
             Site::Stall { cause, stack, process } => {
-                (stack, process.as_deref(), cause_name(*cause).into(), [time.0, 0])
+                (stack, process.as_deref(), cause.name().into(), [time.0, 0])
             }
             Site::Sleep { kind, stack } => (stack, None, sleep_name(*kind, model), [0, time.0]),
         };

@@ -14,7 +14,7 @@ use crate::{
     target::snapshot::Scheduler,
 };
 use gmp_probe_common::{ids::PId, time::Nanos};
-use std::{collections::VecDeque, sync::Arc, time::Duration};
+use std::{collections::VecDeque, sync::Arc};
 
 /// As long as the report looks by default.
 pub const FINDINGS_WINDOW: Nanos = Nanos::from_secs(10);
@@ -66,7 +66,7 @@ impl History {
         let (end, spans) = (cell_of(watched.to - LAG), trends.close(model));
 
         episodes.retain(|episode| watched.to - episode.during.to < CELL * CELLS_KEPT as u64);
-        let ongoing = model.pending_episode().filter(|episode| episode.longest.ongoing);
+        let ongoing = model.ongoing_episode();
         let stalls = || episodes.iter().chain(&ongoing);
         let mut ledger = Ledger::new(self.criteria);
         (stalls().filter(|episode| watched.to - episode.during.to < FINDINGS_WINDOW))
@@ -80,7 +80,7 @@ impl History {
             name: model.name().into(),
             facts: facts(model),
             watched: watched.len(),
-            clock: capture.started_at.saturating_add(Duration::from(watched.len())).ok()?,
+            clock: capture.clock(watched.len()),
             lost_events: model.totals().lost_events,
             cost: trends.cost,
             trends: trends.past.iter().copied().collect(),

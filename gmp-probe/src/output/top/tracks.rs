@@ -6,8 +6,9 @@ use super::{
     trends::{Spans, Wakes},
 };
 use crate::{
-    event::{Event, Level, What},
+    event::{Event, What},
     frame::Stack,
+    meter::Level,
     model::{Interval, Model, ProcSpan, ProcState, ProcTimeline, SleepKind, Thread, ThreadState},
     target::snapshot::Scheduler,
 };
@@ -60,11 +61,11 @@ impl ThreadTrack {
             self.note_running(so_far);
         }
         let sleeps = SleepReason::ALL.into_iter().zip(sums.sleeps);
-        let waited = sums.wakes.iter().chain([&sums.preemptions]).map(|sum| sum.total).sum();
+
         let asleep = |(reason, sum): (_, Sum)| {
             (ThreadState::Asleep(SleepKind::new(reason, None)), sum.total)
         };
-        let absences = sleeps.map(asleep).chain([(ThreadState::WaitingForCpu, waited)]);
+        let absences = sleeps.map(asleep).chain([(ThreadState::WaitingForCpu, sums.cpu_wait())]);
         let away: Nanos = absences.clone().map(|(_, time)| time).sum();
         let share = away.share_of(mem::take(&mut self.ran_since_sums)).min(1.0);
         self.summed = absences.max_by_key(|(_, time)| *time).map(|(state, _)| (state, share));
@@ -239,7 +240,7 @@ fn doing(state: ThreadState, model: &Model) -> &'static str {
         ThreadState::Asleep(kind) if kind.reason == SleepReason::StopTheWorld => "world_stop",
         ThreadState::Asleep(kind) => {
             let syscall = kind.syscall.filter(|_| kind.reason == SleepReason::Syscall);
-            let name = syscall.and_then(|it| model.host().architecture.syscall_name(it));
+            let name = model.syscall_name(syscall);
             name.unwrap_or(kind.reason.name())
         }
     }

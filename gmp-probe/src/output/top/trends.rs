@@ -2,7 +2,9 @@
 
 use super::scene::Trend;
 use crate::{
-    event::{Event, Level, What},
+    event::{Event, What},
+    latency,
+    meter::Level,
     model::{Episode, Model, ProcState},
     target::process::Throttling,
 };
@@ -72,19 +74,13 @@ impl Trends {
             }
             What::Meter(meter) => {
                 self.latency = mem::take(&mut self.new_latency);
-                self.cost = Some(meter.cost.own().share_of(meter.span.max(meter.target_cpu)));
+                self.cost = Some(meter.cost.share(meter.span, meter.target_cpu));
                 if meter.level != Level::Summed && self.wakes.summed == 0 {
                     self.sums_from = event.at;
                 }
             }
             What::Latencies(buckets) => {
-                let samples = buckets.iter().map(|bucket| bucket.count).sum::<u64>();
-                let mut above = 0;
-                let p99 = buckets.iter().rfind(|bucket| {
-                    above += bucket.count;
-                    above * 100 > samples
-                });
-                self.new_latency = p99.map_or(Nanos::ZERO, |bucket| bucket.upper);
+                self.new_latency = latency::quantile(buckets, 0.99).unwrap_or_default();
             }
             What::Sample(_) => {
                 self.weigh_queue(event.at);

@@ -1,15 +1,8 @@
 //! `sched.timeToRun`, the runtime's own record of how long runnable goroutines waited.
 
 use super::{Globals, GoBinary};
+use crate::latency::LatencyBucket;
 use gmp_probe_common::{ids::Address, time::Nanos};
-
-/// How many samples took at least `lower` and less than `upper`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
-pub struct Bucket {
-    pub lower: Nanos,
-    pub upper: Nanos,
-    pub count: u64,
-}
 
 /// A `runtime.timeHistogram`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -49,10 +42,10 @@ impl TimeHistogram {
     }
 
     /// The buckets that are not empty.
-    pub fn buckets(&self, counts: &[u64]) -> Vec<Bucket> {
+    pub fn buckets(&self, counts: &[u64]) -> Vec<LatencyBucket> {
         let filled = (0..).zip(counts).take(self.bucket_count()).filter(|&(_, &count)| count > 0);
         filled
-            .map(|(index, &count)| Bucket {
+            .map(|(index, &count)| LatencyBucket {
                 lower: self.shape.lower_bound(index),
                 upper: self.shape.lower_bound(index + 1),
                 count,
@@ -102,7 +95,8 @@ mod tests {
             for duration in (0..2000).chain((0..28).map(|power| 3_u64.pow(power))) {
                 let mut counts = vec![0; histogram.bucket_count()];
                 counts[recorded_in(shape, duration) as usize] = 7;
-                let [Bucket { lower, upper, count: 7 }] = histogram.buckets(&counts)[..] else {
+                let [LatencyBucket { lower, upper, count: 7 }] = histogram.buckets(&counts)[..]
+                else {
                     panic!("one bucket is filled")
                 };
                 assert!((lower..upper).contains(&Nanos(duration)), "{duration} in {shape:?}");

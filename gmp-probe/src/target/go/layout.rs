@@ -176,7 +176,7 @@ impl GoBinary {
             alllink: m.near("alllink")?,
             lockedg: m.near("lockedg")?,
             syscalltick: m.offset("syscalltick")?,
-            ncgo: m.near("ncgo")?,
+            reserved: 0,
         })
     }
 

@@ -22,14 +22,14 @@ mod source;
 mod types;
 mod version;
 
-pub use crate::event::Architecture;
+pub use crate::architecture::Architecture;
 pub use c_symbols::CSymbols;
 pub use code::GSlot;
 pub use elf::Elf;
 pub use error::BinaryError;
 pub use function::{FuncId, Function, Location};
 pub use globals::{AllGs, Globals};
-pub use histogram::{Bucket, TimeHistogram};
+pub use histogram::TimeHistogram;
 pub use layout::{Fields, RuntimeStruct};
 pub use origin::OriginRules;
 pub use probe_site::{ProbeSite, ProbeSites};

@@ -1,10 +1,10 @@
 //! Where uprobes go.
 
-use super::{Architecture, BinaryError, GoBinary, error::OrUnsupported};
+use super::{BinaryError, GoBinary, error::OrUnsupported};
 use gmp_probe_common::ids::Address;
 
 /// The first instruction after a function's stack check. Unlike the entry, it runs once a call
-/// even if the stack must grow. The frame is not yet set up and the arguments are intact.
+/// even if the stack must grow.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct ProbeSite {
     /// Such as `runtime.stopm`.
@@ -13,8 +13,6 @@ pub struct ProbeSite {
     pub file_offset: u64,
     /// The kernel emulates some instructions, and takes a second trap to step over the rest.
     pub kernel_emulates: bool,
-    /// Otherwise the first argument is at SP + 8, as on arm64 with Go 1.17.
-    pub arguments_in_registers: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,8 +32,8 @@ impl GoBinary {
     }
 
     fn probe_site(&self, function: &'static str) -> Result<ProbeSite, BinaryError> {
-        let architecture = self.architecture();
-        let body = architecture
+        let body = self
+            .architecture()
             .body_start(&self.required_function(function)?)
             .or_missing(format_args!("the stack check of {function}"))?;
         Ok(ProbeSite {
@@ -43,8 +41,6 @@ impl GoBinary {
             address: body.address,
             file_offset: self.elf().file_offset(body.address).or_missing(function)?,
             kernel_emulates: body.kernel_emulates,
-            arguments_in_registers: architecture == Architecture::Amd64
-                || self.version.minor() >= 18,
         })
     }
 }

@@ -1,7 +1,9 @@
 //! A process's clocks: its time namespace and its CPU time.
 
 use super::{Process, ProcessError, proc_dir::ProcDir, proc_dir::field};
+use crate::clock::read_clock;
 use gmp_probe_common::time::{Nanos, Timestamp};
+use rustix::time::ClockId;
 use std::{io, path::Path};
 
 /// The kernel gives the initial time namespace a fixed inode number.
@@ -24,8 +26,7 @@ impl ClockOffset {
 
     /// The host's clock now, given that this is gmp-probe's own offset.
     pub fn now(self) -> Timestamp {
-        let now = rustix::time::clock_gettime(rustix::time::ClockId::Monotonic);
-        self.to_host(Nanos::from_secs(now.tv_sec as u64).0 + now.tv_nsec as u64)
+        self.to_host(read_clock(ClockId::Monotonic).0)
     }
 
     fn of(dir: &ProcDir) -> Result<Self, ProcessError> {

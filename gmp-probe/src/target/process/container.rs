@@ -3,7 +3,7 @@
 use super::Process;
 use crate::sanitise::sanitise;
 use procfs::ProcessCGroups;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use serde_json::Value;
 use std::{fmt, fs};
 
@@ -25,7 +25,7 @@ const NAME_KEYS: [&str; 3] = [
 const POD_KEYS: [&str; 2] =
     ["/annotations/io.kubernetes.cri.sandbox-name", "/annotations/io.kubernetes.pod.name"];
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Container {
     pub id: String,
     pub name: Option<String>,

@@ -27,10 +27,7 @@ use rustix::{
 };
 use std::{
     fs, io,
-    os::{
-        fd::{AsFd, BorrowedFd, OwnedFd},
-        unix::ffi::OsStrExt,
-    },
+    os::{fd::OwnedFd, unix::ffi::OsStrExt},
     path::{Path, PathBuf},
 };
 
@@ -120,11 +117,6 @@ impl Process {
 
     pub fn pid(&self) -> Pid {
         self.pid
-    }
-
-    /// Becomes readable when the process exits.
-    pub fn pidfd(&self) -> BorrowedFd<'_> {
-        self.pidfd.as_fd()
     }
 
     pub fn is_alive(&self) -> bool {

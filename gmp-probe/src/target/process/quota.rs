@@ -7,11 +7,11 @@ use super::{
 };
 use crate::sanitise::sanitise;
 use gmp_probe_common::time::Nanos;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use std::{fmt, fs::File, os::unix::ffi::OsStrExt, os::unix::fs::FileExt};
 
 /// `quota` of CPU time in every `period`, shared by all in `cgroup`.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct CpuLimit {
     #[serde(rename = "quota_ns")]
     pub quota: Nanos,
@@ -46,7 +46,7 @@ impl fmt::Display for CpuLimit {
 }
 
 /// Counters that start at zero when the [`CpuQuota`] is opened and never fall.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 pub struct Throttling {
     /// Periods in which the cgroup wanted to run.
     pub periods: u64,

@@ -8,13 +8,10 @@ use super::{
 use crate::target::go::{BinaryError, GoBinary, RuntimeStruct};
 use gmp_probe_common::{
     ids::{Address, GoId},
-    layout::Offset,
+    layout::{G_SCAN, Offset},
     vocabulary,
 };
 use serde::Serialize;
-
-/// Set beside the status while the collector scans the stack.
-const SCAN_BIT: u32 = 0x1000;
 
 vocabulary! {
     /// `g.atomicstatus`, with the runtime's own numbering and names.
@@ -103,7 +100,7 @@ impl Reader<'_> {
 
     pub(super) fn decode_goroutine(&self, address: Address, g: Block) -> Goroutine {
         let fields = &self.layout.g;
-        let status = GStatus::ALL.get((g.get::<u32>(fields.atomicstatus) & !SCAN_BIT) as usize);
+        let status = GStatus::ALL.get((g.get::<u32>(fields.atomicstatus) & !G_SCAN) as usize);
         let status = status.copied().unwrap_or(GStatus::Unknown);
         let [stack_low, stack_high] = g.get(fields.stack_lo);
         let saved = match g.get(fields.syscallsp) {

@@ -132,17 +132,7 @@ impl Reader<'_> {
     fn role(&self, m: Block) -> Role {
         let (fields, code) = (&self.layout.m, &self.layout.code);
         let start = follow(self.memory, m.get(fields.mstartfn), Offset(0)).unwrap_or_default();
-        if code.sysmon.contains(start) {
-            Role::Sysmon
-        } else if code.template_thread.contains(start) {
-            Role::Template
-        } else if m.flag(fields.isextra) {
-            Role::Extra
-        } else if m.get::<u64>(fields.lockedg) != 0 {
-            Role::Locked
-        } else {
-            Role::Worker
-        }
+        code.role(start, m.flag(fields.isextra), m.get::<u64>(fields.lockedg) != 0)
     }
 
     fn held_p(&self, m: Block, in_call: bool) -> Option<PId> {

@@ -8,6 +8,7 @@ mod census;
 mod goroutine;
 mod machine;
 mod scheduler;
+mod sleeper;
 mod thread;
 mod unwind;
 

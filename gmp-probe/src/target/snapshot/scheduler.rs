@@ -9,11 +9,10 @@ use anyhow::{Result, ensure};
 use gmp_probe_common::{
     ids::{Address, PId},
     kinds::PStatus,
-    layout::{BLOCK_BYTES, Offset},
+    layout::{BLOCK_BYTES, Offset, RUN_QUEUE_SLOTS},
 };
 use serde::Serialize;
 
-const RUN_QUEUE_CAPACITY: u32 = 256;
 /// `schedt` has no type descriptor, but these lie as far from their neighbours in every release.
 const NMIDLE_BEFORE_NPIDLE: u16 = 48;
 const NMIDLELOCKED_BEFORE_NPIDLE: u16 = 44;
@@ -110,7 +109,7 @@ impl Reader<'_> {
             m: follow(self.memory, p, fields.m)?,
             schedtick: number(fields.schedtick)?,
             syscalltick: number(fields.syscalltick)?,
-            queue: tail.wrapping_sub(head).min(RUN_QUEUE_CAPACITY) + u32::from(!runnext.is_null()),
+            queue: tail.wrapping_sub(head).min(RUN_QUEUE_SLOTS) + u32::from(!runnext.is_null()),
             timers: timers.try_into().ok()?,
             free_goroutines: number(self.p.free_goroutines)?,
         })

@@ -1,14 +1,13 @@
-//! Joins each kernel thread with its M, and says why it sleeps.
+//! Joins each kernel thread with its M.
 
-use super::{GStatus, Machine, Reader, Stack, StackEnd, unwind::Registers};
+use super::{GStatus, Machine, Reader, Stack, StackEnd, sleeper::Asleep};
 use crate::target::process::{KernelWait, Thread, ThreadState};
 use anyhow::Result;
 use gmp_probe_common::{
     ids::{Address, MId, PId, Syscall, Tid},
     kinds::{Role, SleepReason},
-    layout::CodeRange,
+    rules::Sleeper,
 };
-use syscalls::Sysno;
 
 #[derive(Clone, Debug)]
 pub struct ThreadSnapshot {
@@ -66,17 +65,20 @@ impl Reader<'_> {
         let process = self.target.process();
         let wait = process.kernel_wait(thread.tid)?;
         let mut m = m.and_then(|m| self.machine(m));
-        let reason = match (thread.state, &wait) {
+        let sleeper = wait.map(|wait| Asleep { reader: self, wait, m: m.as_ref() });
+        let is_parked = sleeper.is_some_and(|it| it.is_parked());
+        let reason = match (thread.state, sleeper) {
             (ThreadState::Stopped, _) => Some(SleepReason::Stopped),
-            (_, wait) => wait.as_ref().map(|wait| self.sleep_reason(wait, m.as_ref())),
+            (_, sleeper) => sleeper.map(|mut it| self.layout.code.sleep_reason(&mut it)),
         };
         let mut sleep =
             reason.map(|reason| Sleep { reason, syscall: wait.and_then(|it| it.syscall) });
-        let mut stack = m.as_ref().map(|m| self.thread_stack(m, wait.as_ref())).unwrap_or_default();
+        let mut stack =
+            m.as_ref().map(|m| self.thread_stack(m, wait, is_parked)).unwrap_or_default();
 
         // The M describes this sleep only if the thread has not woken since. A parked thread's
         // reason stands without it, which spares most threads the second look.
-        let is_parked = wait.zip(m.as_ref()).is_some_and(|(wait, m)| self.is_parked(&wait, m));
+
         if wait.is_some() && !is_parked && process.kernel_wait(thread.tid)? != wait {
             (sleep, stack) = (None, Stack::default());
         }
@@ -86,71 +88,11 @@ impl Reader<'_> {
         Ok(ThreadSnapshot { tid: thread.tid, m, sleep, stack })
     }
 
-    fn is_parked(&self, wait: &KernelWait, m: &Machine) -> bool {
-        is(wait, Sysno::futex) && wait.first_argument == m.address.field(self.layout.m.park)
-    }
-
-    /// The same rules as the BPF programs apply at a switch-out.
-    fn sleep_reason(&self, wait: &KernelWait, m: Option<&Machine>) -> SleepReason {
-        let code = &self.layout.code;
-        let Some(m) = m else {
-            return wait.syscall.map_or(SleepReason::PageFault, |_| SleepReason::Syscall);
-        };
-        let status = m.goroutine.map(|goroutine| goroutine.status);
-        if m.role == Role::Sysmon {
-            SleepReason::Sysmon
-        } else if self.is_parked(wait, m) {
-            let callers = [
-                (code.stoplockedm, SleepReason::LockedGoroutine),
-                (code.gcstopm, SleepReason::StopTheWorld),
-                (code.exitsyscall_no_p, SleepReason::NoP),
-            ];
-            self.by_nearest_caller(wait, &callers).unwrap_or(SleepReason::Idle)
-        } else if is(wait, Sysno::epoll_pwait) && self.is_poller(wait.first_argument) {
-            SleepReason::Netpoll
-        } else if code.usleep.contains(wait.pc) {
-            SleepReason::StealBackoff
-        } else if m.flags.in_cgo {
-            SleepReason::Cgo
-        } else if status == Some(GStatus::Syscall) {
-            SleepReason::Syscall
-        } else if wait.syscall.is_none() {
-            SleepReason::PageFault
-        } else if m.role == Role::Template {
-            SleepReason::Idle
-        } else if code.futex.contains(wait.pc) {
-            let callers = [
-                (code.lock2, SleepReason::RuntimeLock),
-                (code.stop_the_world, SleepReason::StopTheWorld),
-                (code.for_each_p, SleepReason::StopTheWorld),
-            ];
-            self.by_nearest_caller(wait, &callers).unwrap_or(SleepReason::Runtime)
-        } else {
-            status.map_or(SleepReason::Runtime, |_| SleepReason::RawSyscall)
-        }
-    }
-
-    fn is_poller(&self, descriptor: Address) -> bool {
-        self.memory.read_pod::<u32>(self.layout.epfd).is_ok_and(|epfd| epfd == descriptor.0 as u32)
-    }
-
-    /// Callers beyond `findRunnable` tell of an earlier sleep.
-    fn by_nearest_caller(
-        &self,
-        wait: &KernelWait,
-        callers: &[(CodeRange, SleepReason)],
-    ) -> Option<SleepReason> {
-        let stack = self.unwinder.walk_thread(registers(wait));
-        let mut pcs =
-            stack.pcs.iter().take_while(|&&pc| !self.layout.code.find_runnable.contains(pc));
-        pcs.find_map(|&pc| Some(callers.iter().find(|(code, _)| code.contains(pc))?.1))
-    }
-
     /// What the thread's registers lead to, and then its goroutine's stack if they do not lead there.
-    fn thread_stack(&self, m: &Machine, wait: Option<&KernelWait>) -> Stack {
+    fn thread_stack(&self, m: &Machine, wait: Option<KernelWait>, is_parked: bool) -> Stack {
         let in_call = m.goroutine.is_some_and(|goroutine| goroutine.status == GStatus::Syscall);
-        let wait = wait.filter(|wait| in_call || (m.p.is_some() && !self.is_parked(wait, m)));
-        let mut stack = wait.map(|it| self.unwinder.walk_thread(registers(it))).unwrap_or_default();
+        let wait = wait.filter(|_| in_call || (m.p.is_some() && !is_parked));
+        let mut stack = wait.map(|it| self.unwinder.walk_thread(it)).unwrap_or_default();
         let Some(goroutine) = m.goroutine else { return stack };
         let own_stack = goroutine.stack_low..goroutine.stack_high;
         let left_its_stack = match wait {
@@ -166,13 +108,4 @@ impl Reader<'_> {
         }
         stack
     }
-}
-
-fn is(wait: &KernelWait, sysno: Sysno) -> bool {
-    wait.syscall == Some(Syscall(sysno.id() as u16))
-}
-
-/// /proc does not show arm64's link register.
-fn registers(wait: &KernelWait) -> Registers {
-    Registers { pc: wait.pc, sp: wait.sp, link: Address::NULL }
 }

@@ -4,7 +4,7 @@ use super::Goroutine;
 use crate::target::{
     RawStack, Target,
     go::{Architecture, GoBinary},
-    process::Memory,
+    process::{KernelWait, Memory},
 };
 use gmp_probe_common::ids::Address;
 use rustc_hash::FxHashMap;
@@ -93,7 +93,9 @@ impl<'t> Unwinder<'t> {
     }
 
     /// From the registers of a sleeping thread, up to the first switch of stacks.
-    pub fn walk_thread(&self, from: Registers) -> Stack {
+    pub fn walk_thread(&self, wait: KernelWait) -> Stack {
+        // /proc does not show arm64's link register.
+        let from = Registers { pc: wait.pc, sp: wait.sp, link: Address::NULL };
         self.walk(from, false, |at| self.memory.read_pod(at).ok())
     }
 

@@ -1,0 +1,98 @@
+//! The report. Its JSON form is these types, field for field; docs/json.md describes them.
+//!
+//! Every `at` counts from the start of the capture.
+
+mod capture;
+mod finding;
+mod scheduler;
+mod threads;
+
+pub use capture::{Capture, Overhead, Probe};
+pub use finding::{Culprit, Finding, Severity, Share, Step, Waiting, Worst};
+pub use scheduler::{Latency, LongCall, LongPause, Pauses, Proc, Queue, Scheduler};
+pub use threads::{SleepStats, Sleeps, SlowWake, Thread, Times, Unlisted, Wakes, WakesByCause};
+
+use crate::{
+    model::Distribution,
+    target::process::{Container, CpuLimit},
+};
+use gmp_probe_common::{ids::Pid, time::Nanos};
+use serde::Serialize;
+
+pub const SCHEMA: u32 = 1;
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Report {
+    pub schema: u32,
+    pub target: Target,
+    /// Most harmful first.
+    pub findings: Vec<Finding>,
+    pub ruled_out: Vec<RuledOut>,
+    /// What the reader must know of this capture, as sentences.
+    pub remarks: Vec<String>,
+    pub delay: Delay,
+    pub capture: Capture,
+    pub scheduler: Scheduler,
+    pub wakes: Wakes,
+    pub threads: Vec<Thread>,
+    /// The oldest of the threads that exited, once there are more than a thousand.
+    pub unlisted_threads: Option<Unlisted>,
+}
+
+impl Report {
+    pub fn has_problem(&self) -> bool {
+        self.findings.iter().any(|finding| finding.severity == Severity::Problem)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Target {
+    pub pid: Pid,
+    pub name: String,
+    pub go_version: String,
+    pub gomaxprocs: usize,
+    pub allowed_cpus: u32,
+    pub cpu_limit: Option<CpuLimit>,
+    pub container: Option<Container>,
+    pub kernel: String,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct Spread {
+    pub median: Nanos,
+    pub p99: Nanos,
+    pub max: Nanos,
+    pub total: Nanos,
+}
+
+impl From<&Distribution> for Spread {
+    fn from(spans: &Distribution) -> Self {
+        Self {
+            median: spans.median(),
+            p99: spans.quantile(0.99),
+            max: spans.max,
+            total: spans.total,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct RuledOut {
+    pub cause: &'static str,
+    pub evidence: String,
+}
+
+/// The sum of all episodes' delays, by what became of them.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+pub struct Delay {
+    #[serde(rename = "findings_ns")]
+    pub findings: Nanos,
+    #[serde(rename = "host_ns")]
+    pub host: Nanos,
+    #[serde(rename = "collector_ns")]
+    pub collector: Nanos,
+    #[serde(rename = "unexplained_ns")]
+    pub unexplained: Nanos,
+    /// None if nothing waited.
+    pub explained_share: Option<f64>,
+}
