@@ -1,13 +1,14 @@
 //! What gmp-probe counts and times, held against the kernel, the program and Go's own tracer.
 
-use std::{collections::BTreeMap, fs, path::Path, thread, time::Duration};
+use std::{fs, path::Path, thread, time::Duration};
 
 use anyhow::{Context, Result};
 use serde_json::Value;
 use xtask::accuracy::Setup;
 use xtask::go::Version;
 use xtask::harness::{
-    Fixture, Probe, Server, Wrk, exclusive, items, millis, number, observe, stripped_incident,
+    Fixture, Probe, Server, Switches, Wrk, exclusive, items, millis, number, observe,
+    stripped_incident, voluntary_switches,
 };
 
 fn gmp_probe() -> &'static Path {
@@ -65,27 +66,18 @@ fn the_worst_episode_of_a_held_p_shows_each_step_and_the_call_site() -> Result<(
     Ok(())
 }
 
-/// Voluntary context switches by thread.
-type Switches = BTreeMap<u64, u64>;
-
 /// The kernel's counts, once they have stopped moving.
 fn switches_at_rest(pid: u32) -> Result<Switches> {
     let mut last = Switches::new();
-    loop {
-        let mut now = Switches::new();
-        for task in procfs::process::Process::new(pid.try_into()?)?.tasks()? {
-            let task = task?;
-            now.insert(
-                task.tid.try_into()?,
-                task.status()?.voluntary_ctxt_switches.context("no count")?,
-            );
-        }
+    for _ in 0..600 {
+        let now = voluntary_switches(pid)?;
         if now == last {
             return Ok(now);
         }
         last = now;
         thread::sleep(Duration::from_millis(100));
     }
+    anyhow::bail!("pid {pid} never came to rest")
 }
 
 struct KnownWakes {

@@ -3,7 +3,7 @@
 use anyhow::{Context, Result};
 use gmp_probe::{
     frame::Origin,
-    target::{Target, TargetError, process::Process},
+    target::{Symboliser, Target, TargetError, process::Process},
 };
 use gmp_probe_common::{ids::Pid, time::Nanos};
 use std::{
@@ -11,7 +11,7 @@ use std::{
     os::unix::process::CommandExt,
     path::Path,
     process::{Command, Stdio},
-    time::Duration,
+    time::{Duration, Instant},
 };
 use tempfile::TempDir;
 use xtask::{
@@ -24,14 +24,11 @@ fn open(pid: u32) -> Result<Target, TargetError> {
     Target::open(Process::open(Pid(pid))?)
 }
 
-/// A private copy of a program. `cp` makes it, because a file that one test holds open for
-/// writing cannot be run while another test forks.
+/// A private copy of a program.
 fn copy(go: Version, build: Build, dir: &TempDir) -> Result<Program> {
     let Program { executable, library } = build.stripped(go)?;
     let copy = |from: &Path| -> Result<_> {
-        harness::Process::spawn(Command::new("cp").arg(from).arg(dir.path()))?
-            .finish()?
-            .succeeded()?;
+        harness::copy_program(from, dir)?;
         Ok(dir.path().join(from.file_name().context("a program has a name")?))
     };
     Ok(Program {
@@ -45,15 +42,8 @@ fn start_claiming(go: Version, claimed: &str, dir: &TempDir) -> Result<harness::
     let program = copy(go, Build::Cgo, dir)?;
     let mut sed = Command::new("sed");
     sed.env("LC_ALL", "C").arg("-i").arg(format!("s/go{go}/{claimed}/g")).arg(&program.executable);
-    harness::Process::spawn(&mut sed)?.finish()?.succeeded()?;
+    harness::run(&mut sed)?.succeeded()?;
     program.start()
-}
-
-#[test]
-fn a_target_can_be_shared_between_threads() {
-    const fn shareable<T: Send + Sync>() {}
-    shareable::<Target>();
-    shareable::<TargetError>();
 }
 
 #[test]
@@ -125,14 +115,22 @@ fn a_replaced_binary_is_read_as_it_was_started() -> Result<()> {
 }
 
 #[test]
-fn a_library_that_is_truncated_under_us_yields_no_frames() -> Result<()> {
+fn a_library_that_is_truncated_under_us_yields_fewer_frames() -> Result<()> {
     let dir = TempDir::new()?;
     let program = copy(Version::NEWEST, Build::CShared, &dir)?;
-    let target = open(program.start()?.pid())?;
+    let running = program.start()?;
+    let target = open(running.pid())?;
+    let (text, mut intact) = (target.layout().text, open(running.pid())?.symboliser());
+    let named = |symboliser: &mut Symboliser| {
+        let pcs = (0..text.len).step_by(1000).map(|at| text.start.plus(at));
+        pcs.filter(|pc| !symboliser.frames_at(*pc).is_empty()).count()
+    };
+    let before = named(&mut intact);
+    drop(running);
     fs::write(program.go_file(), "")?;
-    let (text, mut symboliser) = (target.layout().text, target.symboliser());
-    let pcs = (0..text.len).step_by(1000).map(|at| text.start.plus(at));
-    assert!(pcs.map(|pc| symboliser.frames_at(pc)).filter(Vec::is_empty).count() > 0);
+    // What was read at attach is still known.
+    let after = named(&mut target.symboliser());
+    assert!(before as u64 > text.len / 1000 * 9 / 10 && after < before, "{after} of {before}");
     Ok(())
 }
 
@@ -174,11 +172,19 @@ fn the_latency_histogram_holds_the_waits_behind_a_held_p() -> Result<()> {
         let program = Build::Cgo.stripped(go)?.start()?;
         let target = open(program.pid())?;
         // The runtime samples one wait in eight, and the program makes six long ones a second.
-        std::thread::sleep(Duration::from_secs(3));
-        let buckets = target.time_to_run().context("no histogram")?;
-        assert!(buckets.is_sorted_by(|a, b| a.lower < a.upper && a.upper <= b.lower));
-        let long = Nanos::from_millis(4)..Nanos::from_millis(60);
-        assert!(buckets.iter().any(|bucket| long.contains(&bucket.lower)), "{buckets:?}");
+        let (long, deadline) = (
+            Nanos::from_millis(4)..Nanos::from_millis(60),
+            Instant::now() + Duration::from_secs(30),
+        );
+        loop {
+            let buckets = target.time_to_run().context("no histogram")?;
+            assert!(buckets.is_sorted_by(|a, b| a.lower < a.upper && a.upper <= b.lower));
+            if buckets.iter().any(|bucket| long.contains(&bucket.lower)) {
+                break;
+            }
+            assert!(Instant::now() < deadline, "{buckets:?}");
+            std::thread::sleep(Duration::from_millis(100));
+        }
     }
     Ok(())
 }

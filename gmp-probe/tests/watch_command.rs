@@ -12,23 +12,18 @@ use xtask::harness::{
 
 const GMP_PROBE: &str = env!("CARGO_BIN_EXE_gmp-probe");
 
-/// A program that outlasts any test here.
-fn start(name: &str) -> Result<Fixture> {
-    Fixture::start(&stripped_incident(name, Version::NEWEST)?, &[], Duration::from_secs(60))
-}
-
 fn watch(fixture: &Fixture, options: &[&str]) -> Result<Probe> {
     Probe::attach(Path::new(GMP_PROBE), fixture.pid(), options)
 }
 
 fn run(arguments: &[&str]) -> Result<Outcome> {
-    Process::spawn(Command::new(GMP_PROBE).args(arguments))?.finish()
+    xtask::harness::run(Command::new(GMP_PROBE).args(arguments))
 }
 
 #[test]
 fn check_fails_on_a_problem_and_the_verdict_comes_first() -> Result<()> {
     let _alone = exclusive()?;
-    let sick = start("cgo_p_held")?;
+    let sick = Fixture::lasting("cgo_p_held", &[])?;
     let Outcome { status, stdout, stderr } =
         watch(&sick, &["--check", "--duration", "1.5"])?.finish()?;
     assert_eq!(status.code(), Some(3), "{stdout}{stderr}");
@@ -47,7 +42,7 @@ fn check_fails_on_a_problem_and_the_verdict_comes_first() -> Result<()> {
 #[test]
 fn check_passes_a_healthy_program_and_says_what_was_ruled_out() -> Result<()> {
     let _alone = exclusive()?;
-    let healthy = start("ok_long_cgo")?;
+    let healthy = Fixture::lasting("ok_long_cgo", &[])?;
     let text = watch(&healthy, &["--check", "--duration", "1s"])?
         .finish()?
         .succeeded()?
@@ -60,7 +55,7 @@ fn check_passes_a_healthy_program_and_says_what_was_ruled_out() -> Result<()> {
 #[test]
 fn a_higher_threshold_hides_shorter_stalls() -> Result<()> {
     let _alone = exclusive()?;
-    let sick = start("cgo_p_held")?;
+    let sick = Fixture::lasting("cgo_p_held", &[])?;
     let report =
         watch(&sick, &["--threshold", "100ms", "--duration", "1000ms", "--format", "json"])?
             .report()?;
@@ -73,7 +68,7 @@ fn a_higher_threshold_hides_shorter_stalls() -> Result<()> {
 #[test]
 fn events_stream_as_they_happen_and_ctrl_c_leaves_the_target_running() -> Result<()> {
     let _alone = exclusive()?;
-    let mut fixture = start("cgo_p_held")?;
+    let mut fixture = Fixture::lasting("cgo_p_held", &[])?;
     let mut probe = Probe::attach_open_ended(Path::new(GMP_PROBE), fixture.pid(), &["--events"])?;
     for _ in 0..200 {
         probe.process.await_stdout("{")?;
@@ -90,7 +85,7 @@ fn events_stream_as_they_happen_and_ctrl_c_leaves_the_target_running() -> Result
 #[test]
 fn a_closed_pipe_ends_the_stream_quietly() -> Result<()> {
     let _alone = exclusive()?;
-    let mut fixture = start("cgo_p_held")?;
+    let mut fixture = Fixture::lasting("cgo_p_held", &[])?;
     let (reader, writer) = std::io::pipe()?;
     let arguments = ["--events", "--duration", "1h", "--pid", &fixture.pid().to_string()];
     let probe = Process::spawn_writing_to(Command::new(GMP_PROBE).args(arguments), writer.into())?;
@@ -104,7 +99,7 @@ fn a_closed_pipe_ends_the_stream_quietly() -> Result<()> {
 #[test]
 fn a_killed_target_still_gets_its_report() -> Result<()> {
     let _alone = exclusive()?;
-    let mut fixture = start("rawsyscall_block")?;
+    let mut fixture = Fixture::lasting("rawsyscall_block", &[])?;
     let probe = Probe::attach_open_ended(Path::new(GMP_PROBE), fixture.pid(), &[])?;
     std::thread::sleep(Duration::from_secs(1));
     fixture.process.signal(Signal::KILL)?;
@@ -132,7 +127,7 @@ fn a_program_is_watched_from_its_start_to_its_exit() -> Result<()> {
 #[test]
 fn a_thread_id_resolves_to_its_process() -> Result<()> {
     let _alone = exclusive()?;
-    let fixture = start("ok_idle_server")?;
+    let fixture = Fixture::lasting("ok_idle_server", &[])?;
     let tasks = procfs::process::Process::new(fixture.pid().try_into()?)?.tasks()?;
     let tid =
         tasks.flatten().find(|task| task.tid != task.pid).expect("Go has several threads").tid;
@@ -148,9 +143,7 @@ fn a_wrong_pid_is_named_in_one_error() -> Result<()> {
     let not_go = Process::spawn(Command::new("sleep").arg("60"))?;
     let beyond_any_pid = 1 << 22;
     for pid in [not_go.pid(), beyond_any_pid].map(|pid| pid.to_string()) {
-        let Outcome { status, stdout, stderr } = run(&["--pid", &pid])?;
-        assert_eq!((status.code(), stdout.as_str()), (Some(1), ""), "{stderr}");
-        assert!(stderr.contains(&pid) && !stderr.contains("Watching"), "{stderr}");
+        run(&["--pid", &pid])?.assert_refusal(&[&pid]);
     }
     Ok(())
 }

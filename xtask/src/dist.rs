@@ -34,6 +34,7 @@ pub fn build(arch: Arch) -> Result<Packages> {
     let prefix = root.join("usr");
     install_into(&sh, &prefix, arch)?;
     sh.write_file(root.join("DEBIAN/control"), control_file(arch))?;
+    sh.copy_file("packaging/debian-postinst", root.join("DEBIAN/postinst"))?;
     // Whatever the builder's umask is.
     cmd!(sh, "chmod --recursive u=rwX,go=rX {root}").quiet().run()?;
 

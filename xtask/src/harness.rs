@@ -8,16 +8,18 @@ mod probe;
 mod process;
 pub mod readers;
 mod server;
+mod switches;
 mod terminal;
 mod wrk;
 
 pub use exporter::{Exporter, Metrics};
-pub use figures::{Table, items, median, millis, number};
+pub use figures::{Table, items, median, millis, number, problems};
 pub use fixture::{Fixture, stripped_incident};
 pub use probe::{Observation, Probe, Product, observe};
-pub use process::{Outcome, Process, innermost};
+pub use process::{Outcome, Process, copy_program, innermost, run};
 pub use rustix::process::Signal;
 pub use server::{LightLoad, Server, get};
+pub use switches::{Switches, voluntary_switches};
 pub use terminal::Terminal;
 pub use wrk::{Wrk, WrkFigures};
 

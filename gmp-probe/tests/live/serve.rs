@@ -1,7 +1,4 @@
-use crate::{
-    incident,
-    puppet::{GMP_PROBE, Puppet, assert_refusal, build, innermost, json, run, wrapped},
-};
+use crate::puppet::{GMP_PROBE, Puppet, build, innermost, json, run, wrapped};
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 use std::{
@@ -18,7 +15,9 @@ use std::{
 use xtask::{
     debian,
     go::Version,
-    harness::{Exporter, Metrics, Process, Server, exclusive, get, items},
+    harness::{
+        Exporter, Fixture, Metrics, Process, Server, exclusive, get, items, voluntary_switches,
+    },
     host::Arch,
     workspace,
 };
@@ -54,7 +53,8 @@ fn promtool_passes_the_rules_and_their_tests() -> Result<()> {
 #[test]
 fn a_real_prometheus_alerts_on_the_sick_process_alone() -> Result<()> {
     let _alone = exclusive()?;
-    let (sick, healthy) = (incident("cgo_p_held", &[])?, incident("ok_long_cgo", &[])?);
+    let (sick, healthy) =
+        (Fixture::lasting("cgo_p_held", &[])?, Fixture::lasting("ok_long_cgo", &[])?);
     let exporter = Exporter::spawn(&mut serve(&[sick.pid(), healthy.pid()]))?;
     let prometheus =
         Server::prometheus_scraping(Some(exporter.address), &[&shipped("alerts.yml")])?;
@@ -103,30 +103,29 @@ fn a_real_prometheus_alerts_on_the_sick_process_alone() -> Result<()> {
     assert_promtool_passes(&metrics)
 }
 
-fn voluntary_switches(pid: u32) -> Result<f64> {
-    let threads = fs::read_dir(format!("/proc/{pid}/task"))?.map(|thread| {
-        let status = fs::read_to_string(thread?.path().join("status"))?;
-        let count = status.lines().find_map(|line| line.strip_prefix("voluntary_ctxt_switches:"));
-        Ok(count.context("the kernel counts switches")?.trim().parse::<f64>()?)
-    });
-    threads.sum()
-}
-
 #[test]
 fn counters_agree_with_the_kernel_and_never_fall_even_when_sleeps_are_summed() -> Result<()> {
     let mut puppet = Puppet::start("puppet", Version::NEWEST)?;
+    let pid = puppet.pid;
+    let count_switches = || anyhow::Ok(voluntary_switches(pid)?.values().sum::<u64>() as f64);
+    let before_watching = count_switches()?;
     let exporter = Exporter::spawn(serve(&[puppet.pid]).args(["--budget", "0.001%"]))?;
     let is_summing = |it: &Metrics| it.sum("capture_level", &[("level", "summed")]) == Some(1.0);
     let first = exporter.scrape_until(is_summing)?;
-    let switches_before = voluntary_switches(puppet.pid)?;
+    let switches_before = count_switches()?;
     puppet.order("churn 1")?;
     (0..10).try_for_each(|_| puppet.order("progress"))?;
-    let switches = voluntary_switches(puppet.pid)? - switches_before;
+    let switches = count_switches()? - switches_before;
 
+    let asleep_at_start = first.sum("threads", &[]).context("no count of threads")?;
     let gain =
         |it: &Metrics, name| it.sum(name, &[]).unwrap() - first.sum(name, &[]).unwrap_or(0.0);
     let last = exporter.scrape_until(|it| gain(it, "sleeps_total") >= switches)?;
-    assert!(gain(&last, "sleeps_total") <= voluntary_switches(puppet.pid)?, "{}", last.0);
+    assert!(
+        gain(&last, "sleeps_total") <= count_switches()? - before_watching + asleep_at_start,
+        "{}",
+        last.0
+    );
     assert!(gain(&last, "wakes_total") >= switches * 0.9, "{}", last.0);
     assert_eq!(last.sum("wake_latency_seconds_count", &[]), last.sum("wakes_total", &[]));
     let now: HashMap<_, _> = last.series().collect();
@@ -218,20 +217,17 @@ fn a_bad_pid_stops_only_itself_and_a_taken_port_is_explained() -> Result<()> {
     assert!(exporter.stop()?.stderr.contains("not a Go program"));
 
     let refusal = run(serve(&[not_go.pid()]).args(["--listen", "0"]))?;
-    assert_refusal(&refusal, &[&not_go.pid().to_string(), "not a Go program"]);
+    refusal.assert_refusal(&[&not_go.pid().to_string(), "not a Go program"]);
     let taken = TcpListener::bind("127.0.0.1:0")?;
     let address = taken.local_addr()?.to_string();
-    assert_refusal(
-        &run(serve(&[puppet.pid]).args(["--listen", &address]))?,
-        &[&address, "--listen"],
-    );
+    run(serve(&[puppet.pid]).args(["--listen", &address]))?.assert_refusal(&[&address, "--listen"]);
     Ok(())
 }
 
 #[test]
 fn bad_stalls_are_recorded_and_only_old_recordings_make_room() -> Result<()> {
     let _alone = exclusive()?;
-    let sick = incident("cgo_p_held", &[])?;
+    let sick = Fixture::lasting("cgo_p_held", &[])?;
     let directory = tempfile::tempdir()?;
     let record_one = |cap: &str| -> Result<PathBuf> {
         let mut command = serve(&[sick.pid()]);

@@ -1,14 +1,11 @@
 //! `top` in a real terminal, and in a pipe.
 
-use crate::{
-    incident,
-    puppet::{GMP_PROBE, Puppet, build, json, run},
-};
+use crate::puppet::{GMP_PROBE, Puppet, build, json, run};
 use anyhow::{Context, Result};
 use std::{fs, process::Command};
 use xtask::{
     go::Version,
-    harness::{Terminal, exclusive},
+    harness::{Fixture, Terminal, exclusive},
 };
 
 fn top(pid: u32, options: &[&str]) -> Result<Terminal> {
@@ -27,7 +24,7 @@ fn assert_restored(terminal: &Terminal) -> Result<String> {
 #[test]
 fn it_shows_the_problem_opens_it_and_saves_it() -> Result<()> {
     let _alone = exclusive()?;
-    let sick = incident("cgo_p_held", &[])?;
+    let sick = Fixture::lasting("cgo_p_held", &[])?;
     let terminal = top(sick.pid(), &[])?;
     terminal.await_screen(&["PROBLEM p_held_in_cgo", "main.holdPInCgo", "CC", "sysmon"])?;
     terminal.press(&["Z", "Enter"])?;
@@ -114,7 +111,7 @@ fn without_a_target_it_offers_the_go_processes_and_no_color_means_none() -> Resu
 #[test]
 fn a_pipe_gets_a_line_a_second() -> Result<()> {
     let _alone = exclusive()?;
-    let sick = incident("cgo_p_held", &[])?;
+    let sick = Fixture::lasting("cgo_p_held", &[])?;
     let mut command = Command::new(GMP_PROBE);
     command.args(["top", "--duration", "3", "--pid", &sick.pid().to_string()]);
     let stdout = run(&mut command)?.succeeded()?.stdout;

@@ -2,7 +2,7 @@
 
 use crate::{
     cgroup::Cgroup,
-    puppet::{GMP_PROBE, Puppet, assert_saw_naps, build, json, problems, run, wrapped},
+    puppet::{GMP_PROBE, Puppet, assert_saw_naps, build, json, run, wrapped},
 };
 use anyhow::Result;
 use gmp_probe::target::process::{CpuQuota, Process};
@@ -11,7 +11,7 @@ use serde_json::Value;
 use std::{path::Path, process::Command, thread::sleep, time::Duration};
 use xtask::{
     go::Version,
-    harness::{Probe, exclusive, items, stripped_incident},
+    harness::{Probe, exclusive, items, problems, stripped_incident},
 };
 
 const NAMESPACES: &str =
@@ -124,7 +124,7 @@ fn timers_in_a_time_namespace_are_not_overdue() -> Result<()> {
     target.leave()?;
     let report = probe.report()?;
     assert_saw_naps(&report, 100);
-    assert_eq!(problems(&report), [] as [&Value; 0]);
+    assert_eq!(problems(&report)?, [] as [&Value; 0]);
     assert!(
         report["capture"]["duration_ns"].as_u64() < Some(5_000_000_000),
         "{}",
@@ -136,7 +136,7 @@ fn timers_in_a_time_namespace_are_not_overdue() -> Result<()> {
 #[test]
 fn a_proc_of_another_pid_namespace_is_refused() -> Result<()> {
     let outcome = run(wrapped("unshare --pid --fork", GMP_PROBE).args(["dump", "--pid", "1"]))?;
-    crate::puppet::assert_refusal(&outcome, &["pid 1", "mount -t proc"]);
+    outcome.assert_refusal(&["pid 1", "mount -t proc"]);
     Ok(())
 }
 

@@ -2,7 +2,7 @@
 
 use crate::{
     cgroup::Cgroup,
-    puppet::{GMP_PROBE, Puppet, assert_saw_naps, build, problems, run, sleeps, wrapped},
+    puppet::{GMP_PROBE, Puppet, assert_saw_naps, build, run, sleeps, wrapped},
 };
 use anyhow::Result;
 use serde_json::Value;
@@ -10,7 +10,7 @@ use std::{thread::sleep, time::Duration};
 use xtask::{
     fixture::{Fixture, Mode},
     go::Version,
-    harness::{Probe, Signal, exclusive, items, millis},
+    harness::{Probe, Signal, exclusive, items, millis, problems},
 };
 
 const PAUSE: Duration = Duration::from_millis(500);
@@ -38,7 +38,7 @@ fn an_exec_is_followed_through_a_shell_into_another_go_version() -> Result<()> {
     })?;
     assert_eq!(report["target"]["go_version"], format!("go{}", Version::minor(22)));
     assert_saw_naps(&report, 300);
-    assert_eq!(problems(&report), [] as [&Value; 0]);
+    assert_eq!(problems(&report)?, [] as [&Value; 0]);
     Ok(())
 }
 
@@ -68,7 +68,7 @@ fn a_new_gomaxprocs_is_reported() -> Result<()> {
     })?;
     assert_eq!(report["target"]["gomaxprocs"], 5);
     assert_saw_naps(&report, 120);
-    assert_eq!(problems(&report), [] as [&Value; 0]);
+    assert_eq!(problems(&report)?, [] as [&Value; 0]);
     Ok(())
 }
 
@@ -86,7 +86,7 @@ fn assert_pause_is_not_blamed_on_go(
     })?;
     assert!(sleeps(&report, "stopped") > 0, "{}", report["threads"]);
     let blames_go = |finding: &&Value| finding["culprit"]["function"].is_string();
-    assert_eq!(problems(&report).into_iter().find(blames_go), None);
+    assert_eq!(problems(&report)?.into_iter().find(blames_go), None);
     Ok(())
 }
 
@@ -119,7 +119,7 @@ fn two_probes_at_once_see_the_same_and_the_first_to_leave_takes_only_its_own() -
         assert_saw_naps(report, 200);
         let probes = items(&report["capture"]["probes"])?;
         let stopm = probes.iter().find(|probe| probe["name"] == "runtime.stopm");
-        assert!(stopm.is_some_and(|probe| probe["hits"] != 0), "{probes:?}");
+        assert!(stopm.is_some_and(|probe| probe["hits"].as_u64() > Some(0)), "{probes:?}");
     }
     assert_eq!(sleeps(&reports[0], "netpoll"), sleeps(&reports[1], "netpoll"));
     Ok(())

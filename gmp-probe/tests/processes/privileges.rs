@@ -1,6 +1,6 @@
 //! What works with how much privilege, and what gmp-probe says when it is not enough.
 
-use crate::puppet::{GMP_PROBE, Puppet, assert_refusal, build, json, run, wrapped};
+use crate::puppet::{GMP_PROBE, Puppet, build, json, run, wrapped};
 use anyhow::Result;
 use serde_json::Value;
 use std::{
@@ -32,9 +32,8 @@ impl Public {
         Ok(public)
     }
 
-    /// By `cp`: a descriptor of ours could leak into another test's fork, and make the file busy.
     fn add(&self, program: &Path) -> Result<PathBuf> {
-        run(Command::new("cp").arg(program).arg(self.0.path()))?.succeeded()?;
+        xtask::harness::copy_program(program, &self.0)?;
         Ok(self.0.path().join(program.file_name().unwrap()))
     }
 
@@ -70,7 +69,7 @@ fn four_capabilities_suffice_and_each_missing_one_is_named() -> Result<()> {
             // It costs only the threads that never wake.
             assert!(outcome.succeeded()?.stderr.contains(&name));
         } else {
-            assert_refusal(&outcome, &[&target.pid().to_string(), "sudo", &name]);
+            outcome.assert_refusal(&[&target.pid().to_string(), "sudo", &name]);
         }
         let doctor = run(&mut public.probe(&rest, &["doctor"], target.pid()))?;
         assert_eq!(doctor.status.code(), Some(1));
@@ -87,7 +86,7 @@ fn dump_needs_no_bpf_and_without_privilege_says_so() -> Result<()> {
     assert_eq!(dump["goroutines"]["groups"][0]["function"], "main.obey");
     for command in [&["dump"][..], &[]] {
         let outcome = run(&mut public.probe(&[], command, target.pid))?;
-        assert_refusal(&outcome, &[&target.pid.to_string(), "permission", "sudo"]);
+        outcome.assert_refusal(&[&target.pid.to_string(), "permission", "sudo"]);
     }
     Ok(())
 }
@@ -119,7 +118,7 @@ fn what_is_no_go_process_is_refused_for_what_it_is() -> Result<()> {
         for command in [&["dump"][..], &[]] {
             let outcome =
                 run(Command::new(GMP_PROBE).args(command).args(["--pid", &pid.to_string()]))?;
-            assert_refusal(&outcome, &[&format!("pid {pid}"), cause, "gmp-probe list"]);
+            outcome.assert_refusal(&[&format!("pid {pid}"), cause, "gmp-probe list"]);
         }
     }
     Ok(())

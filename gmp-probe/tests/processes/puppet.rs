@@ -3,11 +3,11 @@
 use anyhow::Result;
 use serde_json::Value;
 use std::{ffi::OsStr, path::PathBuf, process::Command};
-pub use xtask::harness::innermost;
+pub use xtask::harness::{innermost, run};
 use xtask::{
     fixture::Fixture,
     go::Version,
-    harness::{Outcome, Probe, Process, items},
+    harness::{Probe, Process, items},
 };
 
 pub const GMP_PROBE: &str = env!("CARGO_BIN_EXE_gmp-probe");
@@ -15,10 +15,6 @@ pub const OLDEST_AND_NEWEST: [Version; 2] = [Version::OLDEST, Version::NEWEST];
 
 pub fn build(name: &str, version: Version) -> Result<PathBuf> {
     Fixture::program("processes", name).stripped().build(version)
-}
-
-pub fn run(command: &mut Command) -> Result<Outcome> {
-    Process::spawn(command)?.finish()
 }
 
 pub fn json(command: &mut Command) -> Result<Value> {
@@ -78,14 +74,6 @@ impl Puppet {
     }
 }
 
-/// Asserts that gmp-probe refused, in one message that says all of `words`.
-#[track_caller]
-pub fn assert_refusal(Outcome { status, stdout, stderr }: &Outcome, words: &[&str]) {
-    assert_eq!((status.code(), stdout.as_str()), (Some(1), ""), "{stderr}");
-    assert_eq!(stderr.matches("gmp-probe: ").count(), 1, "{stderr}");
-    assert!(words.iter().all(|word| stderr.contains(word)), "not all of {words:?} in: {stderr}");
-}
-
 /// A report's sleeps for one reason, over all threads.
 pub fn sleeps(report: &Value, reason: &str) -> u64 {
     let threads = items(&report["threads"]).unwrap().iter();
@@ -98,9 +86,4 @@ pub fn assert_saw_naps(report: &Value, naps: u64) {
     let threads = items(&report["threads"]).unwrap();
     assert!(threads.iter().any(|thread| thread["role"] == "sysmon"), "{}", report["threads"]);
     assert!(sleeps(report, "netpoll") >= naps / 2, "{}", report["threads"]);
-}
-
-pub fn problems(report: &Value) -> Vec<&Value> {
-    let findings = items(&report["findings"]).unwrap().iter();
-    findings.filter(|finding| finding["severity"] == "problem").collect()
 }

@@ -2,7 +2,7 @@
 
 use crate::{
     cgroup::Cgroup,
-    puppet::{GMP_PROBE, Puppet, assert_refusal, build, json, run, wrapped},
+    puppet::{GMP_PROBE, Puppet, build, json, run, wrapped},
 };
 use anyhow::Result;
 use serde_json::json;
@@ -41,7 +41,7 @@ fn go_processes_are_listed_and_selected_by_name_or_container() -> Result<()> {
     pod.limit(150)?;
     let directory = tempfile::tempdir()?;
     let checkout = directory.path().join(LONG_NAME);
-    run(Command::new("cp").arg(build("parked", Version::OLDEST)?).arg(&checkout))?.succeeded()?;
+    xtask::harness::copy_program(build("parked", Version::OLDEST)?, &checkout)?;
 
     let host = Host::new()?;
     let _outside = Puppet::spawn(&mut host.command(&checkout))?;
@@ -73,14 +73,9 @@ fn go_processes_are_listed_and_selected_by_name_or_container() -> Result<()> {
     assert_eq!(selected(&["--name", &LONG_NAME[..15], "--container", &id])?, inside["pid"]);
 
     let [first, second] = [outside, inside].map(|it| format!("--pid {} ", it["pid"]));
-    assert_refusal(
-        &run(&mut host.probe(&["dump", "--name", LONG_NAME]))?,
-        &[&first, &second, "c0ffee"],
-    );
-    assert_refusal(
-        &run(&mut host.probe(&["dump", "--name", "nginx"]))?,
-        &["named nginx", "puppet"],
-    );
+    run(&mut host.probe(&["dump", "--name", LONG_NAME]))?
+        .assert_refusal(&[&first, &second, "c0ffee"]);
+    run(&mut host.probe(&["dump", "--name", "nginx"]))?.assert_refusal(&["named nginx", "puppet"]);
     Ok(())
 }
 

@@ -36,7 +36,7 @@ fn it_needs_no_root() -> Result<()> {
     const NOBODY: u32 = 65534;
     let scratch = scratch()?;
     // The build directory may be closed to others.
-    fs::copy(GMP_PROBE, scratch.join("gmp-probe"))?;
+    xtask::harness::copy_program(GMP_PROBE, scratch.join("gmp-probe"))?;
     let mut command = Command::new(scratch.join("gmp-probe"));
     command.arg("report").arg(scratch.join("in.gmp")).uid(NOBODY).gid(NOBODY);
     assert!(Process::spawn(&mut command)?.finish()?.succeeded()?.stdout.contains("main.f"));

@@ -3,20 +3,7 @@
 use crate::{GMP_PROBE, Scratch};
 use anyhow::Result;
 use std::{fs, os::unix::fs::MetadataExt, process::Command, thread::sleep, time::Duration};
-use xtask::{
-    go::Version,
-    harness::{Fixture, Outcome, Probe, Process, Signal, exclusive, millis, stripped_incident},
-};
-
-const LONG: Duration = Duration::from_secs(60);
-
-fn start(name: &str) -> Result<Fixture> {
-    Fixture::start(&stripped_incident(name, Version::NEWEST)?, &[], LONG)
-}
-
-fn start_gated(name: &str, flags: &[&str]) -> Result<Fixture> {
-    Fixture::start_gated(&stripped_incident(name, Version::NEWEST)?, flags, LONG)
-}
+use xtask::harness::{Fixture, Outcome, Probe, Process, Signal, exclusive, millis};
 
 fn watch(scratch: &Scratch, target: &Fixture, options: &str) -> Result<Probe> {
     Probe::spawn(&mut scratch.command(&format!("--pid {} {options}", target.pid())))
@@ -25,7 +12,7 @@ fn watch(scratch: &Scratch, target: &Fixture, options: &str) -> Result<Probe> {
 #[test]
 fn a_replay_equals_the_live_run_in_every_format() -> Result<()> {
     let _alone = exclusive()?;
-    let (sick, scratch) = (start("cgo_p_held")?, Scratch::new()?);
+    let (sick, scratch) = (Fixture::lasting("cgo_p_held", &[])?, Scratch::new()?);
     for (n, form) in ["text", "json --events", "html", "perfetto", "pprof"].iter().enumerate() {
         let options = format!("-d 1.1 -t 4ms --record {n}.gmp -o live -f {form}");
         watch(&scratch, &sick, &options)?.finish()?.succeeded()?;
@@ -39,7 +26,7 @@ fn a_replay_equals_the_live_run_in_every_format() -> Result<()> {
 #[test]
 fn a_recording_is_the_callers_alone_and_survives_a_kill() -> Result<()> {
     let _alone = exclusive()?;
-    let (sick, scratch) = (start("cgo_p_held")?, Scratch::new()?);
+    let (sick, scratch) = (Fixture::lasting("cgo_p_held", &[])?, Scratch::new()?);
     let mut command = scratch.command(&format!("--pid {} --record a.gmp", sick.pid()));
     let mut probe = Probe::spawn(command.envs([("SUDO_UID", "1234"), ("SUDO_GID", "567")]))?;
     sleep(Duration::from_millis(2500));
@@ -58,7 +45,7 @@ fn a_recording_is_the_callers_alone_and_survives_a_kill() -> Result<()> {
 #[test]
 fn a_full_disk_costs_the_recording_but_not_the_report() -> Result<()> {
     let _alone = exclusive()?;
-    let (sick, scratch) = (start("cgo_p_held")?, Scratch::new()?);
+    let (sick, scratch) = (Fixture::lasting("cgo_p_held", &[])?, Scratch::new()?);
     let on_tiny_disk =
         r#"mount -t tmpfs -o size=4k none "$0" && exec "$1" -p "$2" -d 3 -r "$0/a.gmp""#;
     let mut command = Command::new("unshare");
@@ -74,7 +61,7 @@ fn a_full_disk_costs_the_recording_but_not_the_report() -> Result<()> {
 #[test]
 fn until_keeps_the_seconds_around_the_stall() -> Result<()> {
     let _alone = exclusive()?;
-    let mut sick = start_gated("held_in_syscall", &["-raw", "-hold", "300ms"])?;
+    let mut sick = Fixture::lasting("held_in_syscall", &["-gate", "-raw", "-hold", "300ms"])?;
     let scratch = Scratch::new()?;
     let probe = watch(&scratch, &sick, "--until 200ms --record a.gmp -f json")?;
     sleep(Duration::from_secs(7));
@@ -93,7 +80,7 @@ fn until_keeps_the_seconds_around_the_stall() -> Result<()> {
 #[test]
 fn a_stall_that_never_ends_triggers_it_too() -> Result<()> {
     let _alone = exclusive()?;
-    let mut hung = start_gated("held_in_syscall", &["-raw", "-hold", "1h"])?;
+    let mut hung = Fixture::lasting("held_in_syscall", &["-gate", "-raw", "-hold", "1h"])?;
     let probe = watch(&Scratch::new()?, &hung, "--until 500ms -f json")?;
     hung.release()?;
     let report = probe.report()?;
@@ -106,7 +93,7 @@ fn a_stall_that_never_ends_triggers_it_too() -> Result<()> {
 #[test]
 fn shorter_stalls_do_not_trigger_it() -> Result<()> {
     let _alone = exclusive()?;
-    let sick = start("cgo_p_held")?;
+    let sick = Fixture::lasting("cgo_p_held", &[])?;
     let outcome =
         watch(&Scratch::new()?, &sick, "--until 1s -d 1.5 -f json")?.finish()?.succeeded()?;
     assert_eq!(outcome.json()?["capture"]["ending"], "time_up");

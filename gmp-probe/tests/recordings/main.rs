@@ -23,7 +23,7 @@ use gmp_probe_common::time::Nanos;
 use script::Script;
 use std::{fs, path::Path, process::Command};
 use tempfile::TempDir;
-use xtask::harness::{Outcome, Process};
+use xtask::harness::{Outcome, run};
 
 const GMP_PROBE: &str = env!("CARGO_BIN_EXE_gmp-probe");
 const CRITERIA: Criteria =
@@ -74,14 +74,12 @@ impl Scratch {
     }
 
     fn run(&self, arguments: &str) -> Result<Outcome> {
-        Process::spawn(&mut self.command(arguments))?.finish()
+        run(&mut self.command(arguments))
     }
 
     #[track_caller]
     fn assert_refuses(&self, arguments: &str, reason: &str) {
-        let Outcome { status, stdout, stderr } = self.run(arguments).unwrap();
-        assert_eq!((status.code(), stdout.as_str()), (Some(1), ""), "{arguments}: {stderr}");
-        assert!(stderr.contains(reason) && !stderr.contains("Watching"), "{arguments}: {stderr}");
+        self.run(arguments).unwrap().assert_refusal(&[reason]);
     }
 }
 

@@ -4,7 +4,7 @@ use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value;
 
 use super::case::{Case, Culprit, Delay, Expected};
-use crate::harness::{Observation, items, millis, number};
+use crate::harness::{Observation, items, millis, number, problems};
 
 /// gmp-probe's default. Every stall of twice this length must be caught.
 const THRESHOLD_MS: f64 = 5.0;
@@ -22,14 +22,10 @@ impl Case {
 
 fn judge_healthy(seen: &Observation) -> Result<()> {
     ensure!(number(&seen.report["capture"]["events"])? > 0.0, "no events were captured");
-    match problems(seen)?.next() {
+    match problems(&seen.report)?.into_iter().next() {
         Some(problem) => bail!("false alarm: {}", problem["kind"]),
         None => Ok(()),
     }
-}
-
-fn problems(seen: &Observation) -> Result<impl Iterator<Item = &Value>> {
-    Ok(items(&seen.report["findings"])?.iter().filter(|finding| finding["severity"] == "problem"))
 }
 
 impl Expected {
@@ -51,7 +47,7 @@ impl Expected {
             ensure!(finding["severity"] == "problem", "{} is only a note", self.kind);
         }
         let is_echo = |problem: &&Value| self.never.iter().any(|&kind| problem["kind"] == kind);
-        if let Some(echo) = problems(seen)?.find(is_echo) {
+        if let Some(echo) = problems(&seen.report)?.into_iter().find(is_echo) {
             bail!("{} is reported too, but is only an echo", echo["kind"]);
         }
         self.culprit.judge(&finding["culprit"], &seen.figures)?;

@@ -19,6 +19,11 @@ pub fn items(value: &Value) -> Result<&[Value]> {
     Ok(value.as_array().with_context(|| format!("expected a list, found {value}"))?)
 }
 
+/// The findings of a report or a dump that are problems.
+pub fn problems(report: &Value) -> Result<Vec<&Value>> {
+    Ok(items(&report["findings"])?.iter().filter(|it| it["severity"] == "problem").collect())
+}
+
 pub fn median(values: impl IntoIterator<Item = f64>) -> Option<f64> {
     let mut values: Vec<_> = values.into_iter().collect();
     values.sort_by(f64::total_cmp);

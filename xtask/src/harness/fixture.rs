@@ -25,6 +25,11 @@ impl Fixture {
         Self::spawn(Command::new(binary).args(flags).arg(length.as_secs_f64().to_string()))
     }
 
+    /// Starts an incident, built by the newest Go, that outlasts any test.
+    pub fn lasting(name: &str, flags: &[&str]) -> Result<Self> {
+        Self::start(&stripped_incident(name, Version::NEWEST)?, flags, Duration::from_secs(100))
+    }
+
     /// As [`Self::start`], but `length` and the first episode begin at [`Self::release`].
     pub fn start_gated(binary: &Path, flags: &[&str], length: Duration) -> Result<Self> {
         Self::start(binary, &[flags, &["-gate"]].concat(), length)

@@ -1,6 +1,7 @@
 //! A child process whose output can be waited for, and that never outlives its handle.
 
 use std::io::{BufRead, BufReader, Read, Write};
+use std::path::Path;
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::mpsc::{self, Receiver};
 use std::thread;
@@ -126,6 +127,30 @@ impl Outcome {
             format!("stdout is not JSON ({}); stderr:\n{}", self.status, self.stderr)
         })
     }
+
+    /// Asserts that gmp-probe refused before it watched, in one message that says all of `words`.
+    #[track_caller]
+    pub fn assert_refusal(&self, words: &[&str]) {
+        let Self { status, stdout, stderr } = self;
+        assert_eq!((status.code(), stdout.as_str()), (Some(1), ""), "{stderr}");
+        assert!(
+            stderr.matches("gmp-probe: ").count() == 1 && !stderr.contains("Watching"),
+            "{stderr}"
+        );
+        assert!(
+            words.iter().all(|word| stderr.contains(word)),
+            "not all of {words:?} in: {stderr}"
+        );
+    }
+}
+
+pub fn run(command: &mut Command) -> Result<Outcome> {
+    Process::spawn(command)?.finish()
+}
+
+/// By `cp`: a descriptor of ours could leak into another test's fork, and make the file busy.
+pub fn copy_program(from: impl AsRef<Path>, to: impl AsRef<Path>) -> Result<()> {
+    run(Command::new("cp").args([from.as_ref(), to.as_ref()]))?.succeeded().map(drop)
 }
 
 /// The process at the end of a chain of wrappers that fork.

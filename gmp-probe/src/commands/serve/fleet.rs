@@ -13,7 +13,7 @@ use gmp_probe_common::{
     time::{Nanos, Timestamp},
 };
 use rustc_hash::FxHashMap;
-use std::sync::atomic::Ordering::Relaxed;
+use std::{mem, sync::atomic::Ordering::Relaxed};
 
 /// However many clients ask, the page is made no more often than this.
 const PAGE_LIFE: Nanos = Nanos::from_millis(500);
@@ -30,6 +30,7 @@ pub struct Fleet<'r> {
     threshold: Nanos,
     members: FxHashMap<Pid, Box<Member>>,
     metered_at: Timestamp,
+    told_of_cgroups: bool,
     page: Option<(Timestamp, Bytes)>,
 }
 
@@ -41,6 +42,7 @@ impl<'r> Fleet<'r> {
             threshold,
             members: FxHashMap::default(),
             metered_at: Timestamp::NEVER,
+            told_of_cgroups: false,
             page: None,
         }
     }
@@ -57,6 +59,13 @@ impl<'r> Fleet<'r> {
                 let flight = self.recorder.map(Recorder::new_flight);
                 let member = Member { model, counters: Counters::default(), flight };
                 self.members.insert(pid, Box::new(member));
+            }
+            What::Quota(quota)
+                if !quota.visible && !mem::replace(&mut self.told_of_cgroups, true) =>
+            {
+                log::warn!(
+                    "the cgroup of pid {pid} cannot be read, so a CPU quota would pass for the host's delay; mount the host's /sys/fs/cgroup, and allow openat2"
+                );
             }
             // Every process gets a copy.
             What::Meter(meter) if event.at > self.metered_at => {

@@ -53,7 +53,6 @@ useradd --create-home app
 chmod 700 ~app
 install --owner app --mode 700 patient ~app
 systemd-run --unit patient --uid app --property CPUQuota=150% ~app/patient 600
-systemd-sysusers
 systemctl enable --now gmp-probe
 eventually serves_stalls 9464
 ok "the unit serves the stalls and the CPU limit of another user's program"
