@@ -100,6 +100,10 @@ pub struct RuntimeCode {
     pub goroutine_ready: CodeRange,
     /// `time.sendTime`, the callback of timers and tickers, whose argument is the channel.
     pub send_time: CodeRange,
+    /// It starts the sweeper and the scavenger.
+    pub gcenable: CodeRange,
+    /// The callback of the scavenger's timer.
+    pub wake_scavenger: CodeRange,
 }
 
 /// `runtime.sched`, which has no type descriptor. Offsets count from `address`.
@@ -138,7 +142,6 @@ pub struct MLayout {
     pub lockedg: Offset,
     /// The only field that may lie beyond `BLOCK_BYTES`.
     pub syscalltick: Offset,
-    pub reserved: u16,
 }
 
 #[repr(C)]
@@ -179,6 +182,8 @@ pub struct GLayout {
     /// A byte that advances each time the goroutine stops running.
     pub tracking_seq: Offset,
     pub startpc: Offset,
+    /// Where its `go` statement is.
+    pub gopc: Offset,
 }
 
 /// A stopped timer stays in the heap, so its state decides whether anybody waits for it.

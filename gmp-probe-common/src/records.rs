@@ -145,7 +145,7 @@ pub struct Proc {
     /// The holder; null during a syscall before Go 1.26.
     pub m: Address,
     pub runnext: Turn,
-    /// The goroutine at the head of the queue.
+    /// The first goroutine in the queue that is work; null if none is.
     pub oldest: Address,
     /// The earliest deadline that somebody waits for. Read only when it may matter.
     pub timer: Timestamp,

@@ -160,6 +160,17 @@ pub fn turn(layout: &GoLayout, goroutine: Address) -> Turn {
     Turn::new(goroutine, user(goroutine.field(layout.g.tracking_seq)))
 }
 
+/// The sweeper and the scavenger step aside for any other goroutine, so their waits harm nobody.
+#[inline(always)]
+pub fn is_work(layout: &GoLayout, goroutine: Address) -> bool {
+    !layout.code.gcenable.contains(user(goroutine.field(layout.g.gopc)))
+}
+
+#[inline(always)]
+pub fn turn_of_work(layout: &GoLayout, goroutine: Address) -> Turn {
+    if is_work(layout, goroutine) { turn(layout, goroutine) } else { Turn::NONE }
+}
+
 #[inline(always)]
 pub fn status(layout: &GoLayout, goroutine: Address) -> u32 {
     user::<u32>(goroutine.field(layout.g.atomicstatus)) & !G_SCAN

@@ -17,6 +17,8 @@ use gmp_probe_common::{
 
 /// While a P is idle, work seldom waits, so fewer Ps are read.
 const PROCS_WHILE_IDLE: usize = 3;
+/// How many goroutines are no work.
+const BACKGROUND_GOROUTINES: u32 = 2;
 
 #[repr(C)]
 pub struct SampleRecord {
@@ -89,9 +91,9 @@ fn read_sched(context: &mut Context) -> bool {
     sched.world_stopping = block.flag(at.gcwaiting);
     sched.polling = block.get::<u64>(at.lastpoll) == 0;
     sched.sysmon_asleep = block.flag(at.sysmonwait);
-    sched.global_head = runtime::turn(layout, block.get(at.runq_head));
+    sched.global_head = runtime::turn_of_work(layout, block.get(at.runq_head));
     if !still_waits(layout, context.state.followed) {
-        context.state.followed = runtime::turn(layout, block.get(at.runq_tail));
+        context.state.followed = runtime::turn_of_work(layout, block.get(at.runq_tail));
     }
     sched.followed = context.state.followed;
     true
@@ -127,11 +129,15 @@ fn read_proc(context: &mut Context, p: Address) {
     proc.syscalltick = block.get(layout.p.syscalltick);
     [proc.queue_head, proc.queue_tail] = user(p.field(layout.p.runqhead));
     proc.oldest = Address::NULL;
-    if proc.queue_head != proc.queue_tail {
-        let slot = Offset((proc.queue_head % RUN_QUEUE_SLOTS * 8) as u16);
-        proc.oldest = user(p.field(layout.p.runq).field(slot));
+    for place in 0..proc.queue_tail.wrapping_sub(proc.queue_head).min(BACKGROUND_GOROUTINES + 1) {
+        let slot = Offset((proc.queue_head.wrapping_add(place) % RUN_QUEUE_SLOTS * 8) as u16);
+        let goroutine = user(p.field(layout.p.runq).field(slot));
+        if runtime::is_work(layout, goroutine) {
+            proc.oldest = goroutine;
+            break;
+        }
     }
-    proc.runnext = runtime::turn(layout, user(p.field(layout.p.runnext)));
+    proc.runnext = runtime::turn_of_work(layout, user(p.field(layout.p.runnext)));
     timers::find_earliest(context.config, p, context.now, crowded, proc);
 }
 

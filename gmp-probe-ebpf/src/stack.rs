@@ -88,11 +88,7 @@ fn walk_own(context: &mut Context) {
     if on_goroutine(sp) {
         context.scratch.count.set(len);
         if !(on_goroutine(fp) && layout.text.contains(window.link(fp).return_address)) {
-            search(context, sp);
-            fp = match context.scratch.stack.head.searched_bytes {
-                0 => Address::NULL,
-                bytes => sp.plus(bytes - 8),
-            };
+            fp = search(context, sp);
         }
         return finish(context, fp);
     }
@@ -108,17 +104,26 @@ fn walk_own(context: &mut Context) {
     // C code and older Go break the chain; the goroutine saved its place when it switched stacks.
     if !on_goroutine(fp) {
         fp = user(goroutine.field(layout.g.sched_bp));
+        // A callback that has returned to C leaves its own frame pointer there, below the saved place.
+        let saved_sp: Address = user(goroutine.field(layout.g.sched_sp));
+        if fp.plus(8) < saved_sp {
+            fp = Some(search(context, saved_sp)).filter(|fp| on_goroutine(*fp)).unwrap_or_default();
+        }
     }
     finish(context, fp);
 }
 
 /// Assembly such as SHA-512's saves the frame pointer and then uses its register. This looks for the
-/// saved link: a pointer a little further up the stack, next to an address of Go code.
+/// saved link: a pointer a little further up the stack, next to an address of Go code. Null if none.
 #[inline(always)]
-fn search(context: &mut Context, sp: Address) {
+fn search(context: &mut Context, sp: Address) -> Address {
     context.scratch.next_frame = sp;
     for _ in 0..SEARCHED_BLOCKS {
         search_on(context, sp);
+    }
+    match context.scratch.stack.head.searched_bytes {
+        0 => Address::NULL,
+        bytes => sp.plus(bytes - 8),
     }
 }
 

@@ -50,7 +50,9 @@ fn consider(config: &TargetConfig, timer: Address, proc: &mut Proc) -> u64 {
     let callback: Address = user(user(timer.field(at.f)));
     let argument: Address = user(timer.field(at.arg_data));
     let mut goroutine = Address::NULL;
-    if code.goroutine_ready.contains(callback) {
+    if code.wake_scavenger.contains(callback) {
+        return u64::MAX;
+    } else if code.goroutine_ready.contains(callback) {
         goroutine = argument;
     } else if code.send_time.contains(callback) {
         // Before Go 1.23 an abandoned `time.After` stays in the heap with nobody receiving.

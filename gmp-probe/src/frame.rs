@@ -81,6 +81,30 @@ impl Stack {
             .unwrap_or(&self.0[0])
     }
 
+    /// Between two goroutines.
+    pub fn is_scheduler(&self) -> bool {
+        self.find(&["runtime.mcall", "runtime.schedule", "gogo"]).is_some()
+            && self
+                .0
+                .iter()
+                .all(|frame| frame.origin != Origin::Program && frame.collector_work().is_none())
+    }
+
+    /// For a goroutine in a queue: it left its P without blocking. `Gosched` is usually inlined.
+    pub fn has_yielded(&self) -> bool {
+        let leaf = &self.0[0];
+        (!leaf.is_runtime() || leaf.function == "runtime.Gosched")
+            && self.find(&["runtime.goexit"]).is_some()
+    }
+
+    /// For a running goroutine, that means a raw one.
+    pub fn is_in_syscall(&self) -> bool {
+        let leaf = &self.0[0];
+        leaf.origin == Origin::Library
+            && leaf.file.ends_with(".s")
+            && leaf.function.contains("Syscall")
+    }
+
     /// The C function that the Go code called, from the name of cgo's stub.
     pub fn c_function(&self) -> Option<&str> {
         self.0.iter().find_map(|frame| {

@@ -13,6 +13,7 @@ pub mod latency;
 pub mod meter;
 pub mod model;
 pub mod output;
+mod plural;
 pub mod recording;
 pub mod report;
 pub mod sanitise;

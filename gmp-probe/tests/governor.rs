@@ -54,7 +54,7 @@ fn a_collector_that_falls_behind_counts_its_losses_and_invents_no_stall() -> Res
     let report = probe.interrupt()?.succeeded()?.json()?;
 
     assert!(number(&report["capture"]["lost_events"])? > 0.0, "{}", report["capture"]);
-    assert!(report["remarks"].to_string().contains("were lost"), "{}", report["remarks"]);
+    assert!(report["remarks"].to_string().contains("The capture lost"), "{}", report["remarks"]);
     let sysmon =
         items(&report["threads"])?.iter().find(|thread| thread["role"] == "sysmon").unwrap();
     assert!(

@@ -97,6 +97,18 @@ fn a_closed_pipe_ends_the_stream_quietly() -> Result<()> {
 }
 
 #[test]
+fn a_hangup_ends_the_capture_unless_it_runs_under_nohup() -> Result<()> {
+    let fixture = Fixture::lasting("ok_idle_server", &[])?;
+    for (wrapper, ending) in [("env", "interrupted"), ("nohup", "time_up")] {
+        let options = ["--duration", "2", "--format", "json", "--pid", &fixture.pid().to_string()];
+        let mut probe = Probe::spawn(Command::new(wrapper).arg(GMP_PROBE).args(options))?;
+        probe.process.signal(Signal::HUP)?;
+        assert_eq!(probe.report()?["capture"]["ending"], ending);
+    }
+    Ok(())
+}
+
+#[test]
 fn a_killed_target_still_gets_its_report() -> Result<()> {
     let _alone = exclusive()?;
     let mut fixture = Fixture::lasting("rawsyscall_block", &[])?;
@@ -121,6 +133,17 @@ fn a_program_is_watched_from_its_start_to_its_exit() -> Result<()> {
         report["findings"]
     );
     assert!(millis(&report["capture"]["duration_ns"])? > 1500.0);
+    for thread in items(&report["threads"])? {
+        let unexplained = millis(&thread["sleeps"]["by_reason"]["unknown"]["total_ns"]);
+        assert!(unexplained.unwrap_or(0.0) < 750.0, "{thread}");
+    }
+    Ok(())
+}
+
+#[test]
+fn a_program_that_is_not_go_is_named_with_the_remedy() -> Result<()> {
+    run(&["--", "sleep", "0.3"])?.assert_refusal(&["sleep (pid", "not a Go program", "`exec`"]);
+    run(&["--", "GOMAXPROCS=1", "server"])?.assert_refusal(&["put `env` before it"]);
     Ok(())
 }
 

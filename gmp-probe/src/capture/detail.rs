@@ -48,6 +48,10 @@ impl DetailLayer {
         for (hook, site) in UPROBE_HOOKS.into_iter().zip(sites) {
             let (pid, steps) = (Some(target.process().pid()), !site.kernel_emulates);
             let link = programs.attach_uprobe(hook, target, site.file_offset);
+            if link.is_err() && target.process().name_now().is_none() {
+                // It is exiting.
+                return;
+            }
             self.keep(link.map(|link| Attachment { hook, pid, steps, link }));
         }
     }

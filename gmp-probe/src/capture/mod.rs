@@ -285,12 +285,23 @@ impl Collector {
     }
 
     fn follow_execs(&mut self, sink: &mut impl Sink) -> Result<()> {
-        for watched in self.watched.iter_mut().flatten().filter(|watched| watched.is_starting()) {
+        for slot in 0..self.watched.len() {
+            let Some(watched) = self.watched[slot].as_mut().filter(|it| it.is_starting()) else {
+                continue;
+            };
             self.detail.unfollow(watched.pid());
-            match watched.try_to_read_program(&mut self.tables, self.clock, sink)? {
+            match watched.try_to_read_program(&mut self.tables, self.clock)? {
                 Ok(Some(target)) => self.detail.follow(&mut self.programs, target),
-                Ok(None) => {}
+                Ok(None) => continue,
                 Err(refusal) => self.refusals.push((watched.pid(), refusal)),
+            }
+            // The sleeps so far have no reasons, and must come before the look that gives them one.
+            self.drain(sink);
+            let now = self.now();
+            self.watched[slot].iter_mut().for_each(|watched| watched.introduce(now, sink));
+            if self.pids().count() == 1 {
+                // Shedding probes would not make reading a program cheaper.
+                self.accounts.settle(now, &self.tables, &self.detail)?;
             }
         }
         Ok(())

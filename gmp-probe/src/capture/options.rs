@@ -4,11 +4,11 @@ use gmp_probe_common::time::Nanos;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Probes {
-    /// Both layers while they fit the budget, and less when they do not
+    /// As much as is of use and fits the budget
     Auto,
-    /// Both layers, whatever they cost
+    /// Every probe, whatever that costs
     All,
-    /// The base layer alone: no uprobes and no syscall hooks
+    /// No uprobes and no syscall hooks, and nothing else shed
     Light,
 }
 

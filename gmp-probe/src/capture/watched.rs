@@ -174,13 +174,14 @@ impl Watched {
         Ok(())
     }
 
-    fn introduce(&mut self, at: Timestamp, sink: &mut impl Sink) {
+    /// Sends the program, and the state of its threads.
+    pub fn introduce(&mut self, at: Timestamp, sink: &mut impl Sink) {
         let (Code::Go(target), Some(stacks)) = (&self.code, &mut self.decoder.stacks) else {
             return;
         };
         let pid = self.process.pid();
         let program = Program {
-            name: Process::open(pid).map_or(self.process.name().into(), |now| now.name().into()),
+            name: target.name(),
             go_version: target.go_version().to_string(),
             go_version_tested: target.go_version().is_tested(),
             gomaxprocs: target.gomaxprocs().unwrap_or(0) as u16,
@@ -194,7 +195,6 @@ impl Watched {
         &mut self,
         tables: &mut Tables,
         clock: ClockOffset,
-        sink: &mut impl Sink,
     ) -> Result<Result<Option<&Target>, TargetError>> {
         let opened = match mem::replace(&mut self.code, Code::Other) {
             Code::Starting(starting) => starting.retry(),
@@ -211,7 +211,6 @@ impl Watched {
             Err(refusal) => return Ok(Err(refusal)),
         }
         tables.configure(self.slot, self.config)?;
-        self.introduce(clock.now(), sink);
         Ok(Ok(self.target()))
     }
 

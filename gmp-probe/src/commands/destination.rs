@@ -19,16 +19,20 @@ pub struct Destination {
 }
 
 enum Origin {
-    /// Stdout, a pipe or a device.
+    /// Stdout, a pipe, a device, or a file that has been emptied.
     Stream,
     New {
         _removed_if_empty: NewFile,
     },
-    /// It is written over and then cut to length, so a run that fails leaves it as it was.
+    /// It is emptied at the first write, so a run that fails before then leaves it as it was.
     Replaced(File),
 }
 
 impl Destination {
+    pub fn stdout() -> Result<Self> {
+        Self::open(None, true)
+    }
+
     /// Only plain text may go to a terminal, and only there does it keep its colours.
     pub fn open(path: Option<&Path>, plain_text: bool) -> Result<Self> {
         let (file, origin) = match path {
@@ -45,20 +49,20 @@ impl Destination {
         Ok(Self { out: BufWriter::new(out), name, origin })
     }
 
-    pub fn finish(mut self) -> io::Result<()> {
-        self.flush()?;
-        let Origin::Replaced(file) = &mut self.origin else { return Ok(()) };
-        let end = file.stream_position()?;
-        file.set_len(end)
-    }
-
     fn named(&self, error: io::Error) -> io::Error {
-        io::Error::new(error.kind(), format!("cannot write to {}: {error}", self.name))
+        io::Error::new(
+            error.kind(),
+            format!("cannot write to {}: {error}; free some space, or write elsewhere", self.name),
+        )
     }
 }
 
 impl Write for Destination {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        if let Origin::Replaced(file) = &self.origin {
+            file.set_len(0).map_err(|error| self.named(error))?;
+            self.origin = Origin::Stream;
+        }
         self.out.write(bytes).map_err(|error| self.named(error))
     }
 

@@ -1,9 +1,10 @@
 //! `gmp-probe doctor`.
 
 use super::{
-    options::TextOrJson,
+    options::parse_threshold,
+    print::TextOrJson,
     select::Selection,
-    tracing::{DEFAULT_THRESHOLD, ONE_PROCESS, Tracing, block_on, parse_threshold},
+    tracing::{DEFAULT_THRESHOLD, ONE_PROCESS, Tracing, block_on},
 };
 use crate::{
     capture::Probes,

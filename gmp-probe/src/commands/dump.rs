@@ -1,12 +1,20 @@
 //! `gmp-probe dump`.
 
 use super::{
-    options::{TextOrJson, exit_status, parse_duration},
+    logging::say,
+    options::parse_duration,
+    print::{TextOrJson, exit_status},
     select::Selection,
+    signals::StopSignals,
+    tracing::block_on,
 };
-use crate::{dump::Dump, output, target::Target};
+use crate::{dump::Dumper, output, target::Target};
 use anyhow::Result;
+use gmp_probe_common::ids::Pid;
 use std::{process::ExitCode, time::Duration};
+
+/// A group must grow across several intervals, so that one burst is not taken for a leak.
+const GROWTH_INTERVALS: u32 = 4;
 
 #[derive(clap::Args)]
 #[command(group = Selection::required())]
@@ -33,11 +41,27 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<ExitCode> {
     let target = Target::open(args.target.resolve()?)?;
+    let mut dumper = Dumper::new(&target)?;
     if let Some(duration) = args.duration {
-        let (pid, duration) = (target.process().pid(), humantime::format_duration(duration));
-        anstream::eprintln!("Counting the goroutines of pid {pid} for {duration}");
+        block_on(count_for(duration, &mut dumper, target.process().pid()))?;
     }
-    let dump = Dump::take(&target, args.duration)?;
+    let dump = dumper.finish()?;
     args.format.print(&dump, |out| output::dump::write(out, &dump, args.all))?;
     Ok(exit_status(args.check && dump.has_problem()))
+}
+
+async fn count_for(duration: Duration, dumper: &mut Dumper<'_>, pid: Pid) -> Result<()> {
+    let mut signals = StopSignals::listen()?;
+    say!(
+        "Counting the goroutines of pid {pid} for {}; Ctrl-C ends early",
+        humantime::format_duration(duration)
+    );
+    for _ in 0..GROWTH_INTERVALS {
+        dumper.count_goroutines()?;
+        tokio::select! {
+            () = tokio::time::sleep(duration / GROWTH_INTERVALS) => {}
+            () = signals.next() => break,
+        }
+    }
+    Ok(())
 }

@@ -78,6 +78,7 @@ fn wait_at_gate(mut gate: &UnixStream, parent_end: RawFd) -> io::Result<()> {
 
 fn explain(name: &str, error: io::Error) -> anyhow::Error {
     let remedy = match error.kind() {
+        io::ErrorKind::NotFound if name.contains('=') => "to set a variable, put `env` before it",
         io::ErrorKind::NotFound if name.contains('/') => "check the path",
         io::ErrorKind::NotFound => "give its path, as in ./NAME; sudo replaces PATH with its own",
         io::ErrorKind::PermissionDenied => {

@@ -1,8 +1,9 @@
 //! `gmp-probe list`.
 
-use super::options::TextOrJson;
+use super::{logging::say, print::TextOrJson};
 use crate::{
     output::{self, list::Listing},
+    plural::counted,
     target::{
         Target, discover,
         process::{CpuQuota, Process},
@@ -23,15 +24,13 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let listings: Vec<_> = found.processes.into_iter().filter_map(listing).collect();
     args.format.print(&listings, |out| output::list::write(out, &listings))?;
     for error in listings.iter().filter_map(|listing| listing.error.as_ref()) {
-        anstream::eprintln!("gmp-probe: {error}");
+        say!("gmp-probe: {error}");
     }
     if found.denied > 0 {
-        let denied = found.denied;
-        anstream::eprintln!(
-            "gmp-probe: no permission to examine {denied} processes; sudo shows all"
-        );
+        let denied = counted(found.denied, "process");
+        say!("gmp-probe: no permission to examine {denied}; sudo shows all");
     } else if listings.is_empty() {
-        anstream::eprintln!("gmp-probe: no Go process runs in this pid namespace");
+        say!("gmp-probe: no Go process runs in this pid namespace");
     }
     Ok(ExitCode::SUCCESS)
 }

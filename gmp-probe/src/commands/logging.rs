@@ -42,6 +42,15 @@ pub fn start(verbosity: u8) {
         .init();
 }
 
+/// A line on stderr. If that is full or closed, the results still matter.
+macro_rules! say {
+    ($($text:tt)*) => {{
+        use std::io::Write;
+        _ = writeln!(anstream::stderr(), $($text)*);
+    }};
+}
+pub(super) use say;
+
 /// Keeps log lines off the terminal until it is dropped, and then prints them.
 pub struct Held(());
 

@@ -7,6 +7,7 @@ pub mod launch;
 pub mod list;
 mod logging;
 pub mod options;
+mod print;
 mod report;
 mod results;
 pub mod select;
@@ -14,14 +15,16 @@ mod serve;
 mod signals;
 mod top;
 pub mod tracing;
+mod usage;
 mod watch;
 
 use clap::{Parser, Subcommand};
+use logging::say;
 use std::{io, process::ExitCode};
 
 /// Find out why a Go program's threads slept, which work waited, and which line is to blame.
 #[derive(Parser)]
-#[command(name = "gmp-probe", version, args_conflicts_with_subcommands = true)]
+#[command(name = "gmp-probe", version, override_usage = USAGE)]
 #[command(subcommand_negates_reqs = true, arg_required_else_help = true, after_help = EXAMPLES)]
 pub struct Cli {
     #[command(subcommand)]
@@ -34,6 +37,11 @@ pub struct Cli {
     #[command(flatten)]
     watch: watch::Args,
 }
+
+const USAGE: &str = "\
+gmp-probe [OPTIONS] <--pid <PID>|--name <NAME>|--container <CONTAINER>>
+       gmp-probe [OPTIONS] -- <PROGRAM> [ARGS]...
+       gmp-probe <COMMAND> [OPTIONS]";
 
 const EXAMPLES: &str = "\
 Examples:
@@ -63,12 +71,12 @@ enum Command {
 }
 
 pub fn main() -> ExitCode {
-    match run(Cli::parse()) {
+    match run(usage::parse().unwrap_or_else(|error| error.exit())) {
         Ok(status) => status,
         Err(error) if reader_went_away(&error) => ExitCode::SUCCESS,
         Err(error) => {
-            anstream::eprintln!("gmp-probe: {error:#}");
-            ExitCode::FAILURE
+            say!("gmp-probe: {error:#}");
+            if error.is::<usage::Usage>() { ExitCode::from(2) } else { ExitCode::FAILURE }
         }
     }
 }

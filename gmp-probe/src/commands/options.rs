@@ -1,55 +1,10 @@
 //! Option values that several commands take.
 
-use anyhow::Result;
-use serde::Serialize;
-use std::{
-    io::{self, BufWriter, Write},
-    process::ExitCode,
-    time::Duration,
-};
+use gmp_probe_common::time::Nanos;
+use std::time::Duration;
 
-pub type Stdout = BufWriter<anstream::AutoStream<io::StdoutLock<'static>>>;
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
-pub enum TextOrJson {
-    #[default]
-    Text,
-    Json,
-}
-
-pub fn stdout() -> Stdout {
-    BufWriter::new(anstream::stdout().lock())
-}
-
-impl TextOrJson {
-    pub fn print(
-        self,
-        value: &impl Serialize,
-        text: impl FnOnce(&mut Stdout) -> io::Result<()>,
-    ) -> Result<()> {
-        self.write(value, &mut stdout(), text)
-    }
-
-    pub fn write<W: Write>(
-        self,
-        value: &impl Serialize,
-        out: &mut W,
-        text: impl FnOnce(&mut W) -> io::Result<()>,
-    ) -> Result<()> {
-        match self {
-            Self::Text => text(out)?,
-            Self::Json => {
-                serde_json::to_writer_pretty(&mut *out, value)?;
-                writeln!(out)?;
-            }
-        }
-        Ok(out.flush()?)
-    }
-}
-
-pub fn exit_status(failed_check: bool) -> ExitCode {
-    if failed_check { ExitCode::from(3) } else { ExitCode::SUCCESS }
-}
+/// The poller rounds its timeouts to a millisecond, so less than that is no delay.
+const LOWEST_THRESHOLD: Nanos = Nanos::from_millis(1);
 
 /// `500ms`, `2m`, `1h 30m`, or a bare number of seconds.
 pub fn parse_duration(text: &str) -> Result<Duration, &'static str> {
@@ -58,4 +13,43 @@ pub fn parse_duration(text: &str) -> Result<Duration, &'static str> {
         Err(_) => humantime::parse_duration(&text.to_lowercase()).ok(),
     };
     duration.filter(|it| !it.is_zero()).ok_or("give a time above zero, such as 500ms, 30s or 2m")
+}
+
+pub fn parse_threshold(text: &str) -> Result<Nanos, &'static str> {
+    // Seconds, as for a duration, would silently hide every stall from one who meant milliseconds.
+    if text.trim().parse::<f64>().is_ok() {
+        return Err("give a unit, as in 5ms");
+    }
+    let threshold = Nanos::from(parse_duration(text)?);
+    if threshold < LOWEST_THRESHOLD {
+        Err("give 1ms or more: Go's timers are no finer")
+    } else {
+        Ok(threshold)
+    }
+}
+
+pub fn parse_percentage(text: &str) -> Result<f64, &'static str> {
+    let percent = text.trim().trim_end_matches('%').trim_end().parse::<f64>().ok();
+    let percent = percent.filter(|percent| *percent > 0.0 && *percent <= 100.0);
+    Ok(percent.ok_or("give a percentage above 0 and up to 100, such as 1% or 0.5%")? / 100.0)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_budget_is_a_percentage_with_or_without_its_sign() {
+        assert_eq!(["1%", "1", " 0.5 % "].map(parse_percentage), [Ok(0.01), Ok(0.01), Ok(0.005)]);
+        assert!(
+            ["0", "-1%", "101%", "nan", "much"].map(parse_percentage).iter().all(Result::is_err)
+        );
+    }
+
+    #[test]
+    fn a_threshold_needs_a_unit_and_a_millisecond() {
+        assert_eq!(parse_threshold("2.5 ms"), Ok(Nanos::from_micros(2500)));
+        assert!(parse_threshold("5").unwrap_err().contains("5ms"));
+        assert!(parse_threshold("100us").unwrap_err().contains("1ms"));
+    }
 }

@@ -1,26 +1,31 @@
 //! `gmp-probe report`: the results of a recorded capture.
 
 use super::{
-    options::parse_duration,
+    options::{parse_duration, parse_threshold},
     results::{Output, Results},
-    tracing::parse_threshold,
+    usage::Usage,
 };
 use crate::{
     diagnose::Criteria,
-    recording::{Reader, Replayed, Window},
+    recording::{ReadError, Reader, Replayed, Window},
 };
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use gmp_probe_common::time::Nanos;
 use jiff::civil::Time;
-use std::{fs::File, path::PathBuf, process::ExitCode};
+use std::{
+    fs::File,
+    io::{self, Read},
+    path::{Path, PathBuf},
+    process::ExitCode,
+};
 
 const DAY: Nanos = Nanos::from_secs(24 * 60 * 60);
-/// A time of day up to this long before the start means the start, not the next day.
-const SHORTLY_BEFORE: Nanos = Nanos::from_secs(10 * 60);
+/// A time of day up to this long before the start means the start, and likewise after the end.
+const NEARBY: Nanos = Nanos::from_secs(10 * 60);
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A recording, from --record
+    /// A recording, from --record; - for stdin
     file: PathBuf,
 
     /// Start here: a time into the recording, such as 2.5s, or a time of day in UTC, such as 03:07:19
@@ -52,7 +57,7 @@ impl Mark {
             Self::SinceStart(offset) => offset,
             Self::SinceMidnight(time) => {
                 let offset = Nanos((time.0 + DAY.0 - unix_time.0 % DAY.0) % DAY.0);
-                if offset > DAY - SHORTLY_BEFORE { Nanos::ZERO } else { offset }
+                if offset > DAY - NEARBY { Nanos::ZERO } else { offset }
             }
         }
     }
@@ -63,7 +68,10 @@ fn parse_mark(text: &str) -> Result<Mark, &'static str> {
     let mark = if text.contains(':') {
         // "3:07:19" lacks a zero.
         let padding = if text.find(':') == Some(1) { "0" } else { "" };
-        let time = format!("{padding}{}", text.trim_end_matches('Z')).parse::<Time>().ok();
+        let time =
+            format!("{padding}{}", text.trim_end_matches("UTC").trim_end_matches([' ', 'Z']))
+                .parse::<Time>()
+                .ok();
         time.map(|time| Mark::SinceMidnight(time.duration_since(Time::MIN).unsigned_abs().into()))
     } else if text.trim_end_matches(char::is_alphabetic).trim().parse() == Ok(0.0) {
         Some(Mark::SinceStart(Nanos::ZERO))
@@ -75,14 +83,23 @@ fn parse_mark(text: &str) -> Result<Mark, &'static str> {
 
 pub fn run(args: Args) -> Result<ExitCode> {
     let unreadable = || format!("cannot read {}", args.file.display());
-    let file = File::open(&args.file).with_context(unreadable)?;
-    let reader = Reader::open(file).with_context(unreadable)?;
+    let reader =
+        Reader::open(open(&args.file).with_context(unreadable)?).with_context(unreadable)?;
+    let started_at = jiff::Timestamp::from_nanosecond(reader.unix_time().0.into())?;
+    let outside = |option, length: Nanos| {
+        anyhow!(
+            "{option} lies outside the recording: it is {length} long, from {} UTC",
+            started_at.strftime("%T")
+        )
+    };
 
     let [from, to] = [args.from, args.to].map(|mark| Some(mark?.since_start(reader.unix_time())));
     let window = Window { from: from.unwrap_or_default(), to };
     ensure!(
         to.is_none_or(|to| to > window.from),
-        "--to must be later than --from and than the start; both count from the recording's start"
+        Usage(
+            "--to must be later than --from and than the start; both count from the recording's start"
+        )
     );
     let recorded = reader.criteria();
     let threshold = args.threshold.unwrap_or(recorded.threshold);
@@ -94,13 +111,33 @@ pub fn run(args: Args) -> Result<ExitCode> {
     }
 
     let mut results = Results::open(&args.output, Criteria { threshold, ..recorded })?;
-    let replayed = reader.replay(window, |event| results.apply(event)).with_context(unreadable)?;
+    let replayed = match reader.replay(window, |event| results.apply(event)) {
+        Err(ReadError::EndsBeforeWindow(length)) => return Err(outside("--from", length)),
+        replayed => replayed.with_context(unreadable)?,
+    };
+    let length = window.from + results.model().map_or(Nanos::ZERO, |model| model.watched().len());
+    // Most likely a local time.
+    if matches!(args.to, Some(Mark::SinceMidnight(_))) && to > Some(length + NEARBY) {
+        return Err(outside("--to", length));
+    }
     results.finish(match replayed {
         Replayed::Whole => None,
         Replayed::CutShort(length) => Some(format!(
             "The recording is cut short after {length}, by a crash, a full disk or a capture that still runs."
         )),
     })
+}
+
+fn open(path: &Path) -> Result<Box<dyn Read>> {
+    if path == "-" {
+        return Ok(Box::new(io::stdin().lock()));
+    }
+    Ok(Box::new(File::open(path).map_err(|error| match error.kind() {
+        io::ErrorKind::PermissionDenied => {
+            anyhow!("{error}; a recording is its owner's alone, so use sudo or chown it")
+        }
+        _ => anyhow!("{error}; check the name"),
+    })?))
 }
 
 #[cfg(test)]
@@ -114,7 +151,7 @@ mod tests {
             |text| parse_mark(text).unwrap().since_start(a_second_to_midnight).0 / 1_000_000;
         assert_eq!(["0", "0s", "2.5", "1m 500ms"].map(millis), [0, 0, 2500, 60_500]);
         assert_eq!(
-            ["23:59:59.250", "0:00:02", "00:01", "23:59"].map(millis),
+            ["23:59:59.250", "0:00:02", "00:01 UTC", "23:59"].map(millis),
             [250, 3000, 61_000, 0]
         );
         assert!(["soon", "25:00", "-1s", ""].map(parse_mark).iter().all(Result::is_err));

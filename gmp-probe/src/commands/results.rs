@@ -2,13 +2,16 @@
 
 use super::{
     destination::Destination,
-    options::{TextOrJson, exit_status},
+    print::{TextOrJson, exit_status},
+    usage::Usage,
 };
 use crate::{
     diagnose::{Analysis, Criteria},
     event::Event,
     model::Model,
     output::{html, perfetto, pprof::Profile, stream::EventStream, text, timeline::Timeline},
+    recording::EXTENSION,
+    report::Report,
 };
 use anyhow::{Context, Result, ensure};
 use std::{
@@ -33,7 +36,7 @@ pub enum Format {
 }
 
 impl Format {
-    fn suggested_by(path: &Path) -> Option<Self> {
+    pub fn suggested_by(path: &Path) -> Option<Self> {
         let name = path.file_name()?.to_str()?.to_lowercase();
         match name.rsplit_once('.')?.1 {
             "json" | "jsonl" => Some(Self::Json),
@@ -58,7 +61,7 @@ pub struct Output {
 
     /// Write the report to this file, not to stdout
     #[arg(short = 'o', long = "output", value_name = "FILE")]
-    pub path: Option<PathBuf>,
+    path: Option<PathBuf>,
 
     /// Stream every sleep and wake before the report; JSON Lines with --format json
     #[arg(long)]
@@ -70,8 +73,8 @@ pub struct Output {
 }
 
 impl Output {
-    fn file(&self) -> Option<&Path> {
-        self.path.as_deref().filter(|path| *path != "-")
+    pub fn file(&self) -> Option<&Path> {
+        self.path.as_deref().filter(|path| *path != "-" && *path != "/dev/stdout")
     }
 
     fn format(&self) -> Format {
@@ -99,6 +102,7 @@ pub struct Results {
     out: Destination,
     /// The stream's first failure to write.
     streamed: io::Result<()>,
+    has_file: bool,
     check: bool,
 }
 
@@ -107,7 +111,15 @@ impl Results {
         let format = output.format();
         ensure!(
             format.is_plain_text() || !output.events,
-            "--events is text or JSON; leave it out, or add --record and report on that twice"
+            Usage(
+                "--events is text or JSON; leave it out, or add --record and report on that twice"
+            )
+        );
+        let names_a_recording =
+            output.file().is_some_and(|it| it.to_string_lossy().ends_with(EXTENSION));
+        ensure!(
+            output.format.is_some() || !names_a_recording,
+            Usage("--output takes a report; --record makes a recording")
         );
         let form = match format {
             _ if output.events => Form::Stream(EventStream::new(format == Format::Json)),
@@ -119,7 +131,14 @@ impl Results {
         };
         let out = Destination::open(output.file(), format.is_plain_text())?;
         let analysis = Analysis::new(criteria);
-        Ok(Self { analysis, form, out, streamed: Ok(()), check: output.check })
+        Ok(Self {
+            analysis,
+            form,
+            out,
+            streamed: Ok(()),
+            has_file: output.file().is_some(),
+            check: output.check,
+        })
     }
 
     pub fn model(&self) -> Option<&Model> {
@@ -164,15 +183,25 @@ impl Results {
             log::warn!("{caveat}");
             report.remarks.push(caveat);
         }
-        let out = &mut self.out;
-        match &self.form {
-            Form::Report(form) => form.write(&report, out, |out| text::write(&report, out))?,
-            Form::Stream(stream) => stream.write_report(&report, out)?,
-            Form::Html(timeline) => html::write(&report, model, timeline, out)?,
-            Form::Perfetto(timeline) => perfetto::write(model, timeline, out)?,
-            Form::Pprof(profile) => profile.write(model, out)?,
+        let written = self.form.write(&report, model, &mut self.out);
+        if written.is_err() && self.has_file {
+            // A capture cannot be repeated, so its verdict must go somewhere.
+            TextOrJson::Text.print(&report, |out| text::write(&report, out))?;
         }
-        self.out.finish()?;
+        written?;
         Ok(exit_status(self.check && report.has_problem()))
+    }
+}
+
+impl Form {
+    fn write(&self, report: &Report, model: &Model, out: &mut Destination) -> Result<()> {
+        match self {
+            Self::Report(form) => form.write(report, out, |out| text::write(report, out))?,
+            Self::Stream(stream) => stream.write_report(report, out)?,
+            Self::Html(timeline) => html::write(report, model, timeline, out)?,
+            Self::Perfetto(timeline) => perfetto::write(model, timeline, out)?,
+            Self::Pprof(profile) => profile.write(model, out)?,
+        }
+        Ok(out.flush()?)
     }
 }

@@ -1,6 +1,7 @@
 //! The options that name the target.
 
 use crate::{
+    plural::counted,
     sanitise::sanitise,
     target::{
         discover,
@@ -65,12 +66,12 @@ impl Selection {
         match matching.len() {
             1 if self.is_given() => Ok(matching.remove(0)),
             0 if found.denied > 0 => bail!(
-                "found no Go process{wanted}, but had no permission to examine {} processes; \
+                "found no Go process{wanted}, but had no permission to examine {}; \
                  run gmp-probe with sudo",
-                found.denied
+                counted(found.denied, "process")
             ),
             0 if others.is_empty() => bail!(
-                "found no Go process{wanted}, nor any other; in a container, share the target's \
+                "no Go process runs in this pid namespace; in a container, share the target's \
                  pid namespace or the host's"
             ),
             0 => bail!("found no Go process{wanted}; these are running:{}", candidates(&others)),

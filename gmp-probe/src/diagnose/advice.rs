@@ -6,6 +6,7 @@ use crate::{
 };
 
 // `dump` gives these too.
+pub const STOPPED: &str = "Send it SIGCONT, detach the debugger, or unpause its container.";
 pub const RAW_SYSCALL: &str = "Use Syscall, not RawSyscall, for a call that can block, and call C through cgo: only then can sysmon retake the P.";
 pub const PAGE_FAULT: &str = "Read with pread instead of through a mapping, or load the pages first with madvise(MADV_POPULATE_READ).";
 pub const UNPREEMPTIBLE: &str =
@@ -41,6 +42,8 @@ pub fn remedies(kind: Kind, chief: Option<&Suspect>, model: &Model) -> Vec<Strin
     let (gomaxprocs, cpus) = (model.procs().len(), usable_cpus(model));
     let is_collector =
         chief.and_then(Suspect::stack).is_some_and(|it| it.culprit().collector_work().is_some());
+    let is_in =
+        |functions| chief.and_then(Suspect::stack).is_some_and(|it| it.find(functions).is_some());
     let is_itself = chief.is_some_and(|it| it.is_process(model.host().pid));
     let remedies: &[&str] = match kind {
         Kind::PHeldInCgo => &[
@@ -50,6 +53,9 @@ pub fn remedies(kind: Kind, chief: Option<&Suspect>, model: &Model) -> Vec<Strin
         Kind::PHeldInSyscall => &[
             "Raise GOMAXPROCS, or allow fewer concurrent blocking calls than there are Ps.",
             "For a pipe, socket or device, open it non-blocking so that the poller waits instead.",
+        ],
+        Kind::PHeldInRawSyscall if is_in(&["syscall.forkExec"]) => &[
+            "Starting a process keeps the P until the child has called exec, and with a new user namespace copies the page tables too. Start fewer at once, or from a small helper process.",
         ],
         Kind::PHeldInRawSyscall => &[RAW_SYSCALL],
         Kind::PHeldInPageFault => {
@@ -88,7 +94,7 @@ pub fn remedies(kind: Kind, chief: Option<&Suspect>, model: &Model) -> Vec<Strin
             )];
         }
         Kind::CpuContention if is_itself => &[
-            "The process crowds itself: run fewer C calls or C threads at once, or give it more CPUs.",
+            "Its threads shared a CPU: give it more, free the rest of other processes, or run fewer C calls or C threads at once.",
         ],
         Kind::CpuContention => &[
             "Move or limit the other process, or give this one a higher CPU weight (a larger CPU request) or CPUs of its own.",
@@ -101,11 +107,12 @@ pub fn remedies(kind: Kind, chief: Option<&Suspect>, model: &Model) -> Vec<Strin
             "Split the channel, timer or allocation that the culprit shares, and keep slow memory out of channel elements.",
         ],
         Kind::LostWakeup => &[
-            "This is the runtime's to fix: try the newest Go, and report it with a recording if it persists.",
-            "Meanwhile, have the culprit block or yield more often.",
+            "A thread that leaves the poller to run a goroutine wakes no other to watch the timers. Give the culprit's slow work to a new goroutine, which does wake one.",
+            "If the culprit had not just been woken by I/O, try the newest Go, and report it with a recording.",
         ],
         Kind::ThreadGrowth => &[
             "Bound the concurrent calls with a semaphore: each takes a thread, and Go keeps its threads for good.",
+            "A goroutine that blocks under LockOSThread takes one too.",
         ],
         Kind::LockedThreadHandoff => &[
             "Send the locked goroutine work in batches, or lock the thread only around the calls that need it.",

@@ -1,8 +1,10 @@
 //! What the capture rules out, and what it cannot vouch for.
 
+use super::advice;
 use crate::{
     event::Ending,
     model::{Kind, Model},
+    plural::counted,
     report::{Delay, Finding, RuledOut},
 };
 use gmp_probe_common::{kinds::Hook, time::Nanos};
@@ -13,7 +15,9 @@ pub fn ruled_out(model: &Model, findings: &[Finding]) -> Vec<RuledOut> {
         _ if totals.quota.as_ref().is_some_and(|quota| !quota.visible) => None,
         (None, _) => Some("none".into()),
         (Some(limit), 0) => Some(format!("{limit}, never reached")),
-        (Some(_), periods) => Some(format!("reached in {periods} periods, with no stall")),
+        (Some(_), periods) => {
+            Some(format!("reached in {}, with no stall", counted(periods, "period")))
+        }
     };
     // Shorter waits for a CPU may have been summed in the kernel.
     let run_queue = match totals.longest_cpu_wait {
@@ -25,7 +29,7 @@ pub fn ruled_out(model: &Model, findings: &[Finding]) -> Vec<RuledOut> {
         _ => (totals.pauses.max < threshold).then(|| format!("worst {}", totals.pauses.max)),
     };
     let holds = Kind::ALL.into_iter().filter(|kind| kind.is_hold());
-    let holds: Vec<_> = holds.chain([Kind::UnpreemptibleCode]).collect();
+    let holds: Vec<_> = holds.chain([Kind::UnpreemptibleCode, Kind::LostWakeup]).collect();
     let no_stall = || Some("no stall".to_owned());
     let candidates: [(_, &[Kind], _); 5] = [
         ("CPU quota", &[Kind::CpuThrottled], quota),
@@ -63,8 +67,9 @@ pub fn remarks(model: &Model, delay: Delay) -> Vec<String> {
         totals.bills.hits.get(&Hook::SchedSwitch) == Some(&0) && totals.standstill == Nanos::ZERO,
         "No thread went to sleep or woke during the capture; `gmp-probe dump` shows what each goroutine waits for.".into(),
     );
+    remark(model.stopped_since().is_some(), format!("The process is stopped. {}", advice::STOPPED));
     remark(
-        totals.standstill >= model.threshold(),
+        model.stopped_since().is_none() && totals.standstill >= model.threshold(),
         format!(
             "Time stood still for {}: the process was stopped or frozen, or a hypervisor had its CPU.",
             totals.standstill
@@ -92,8 +97,8 @@ pub fn remarks(model: &Model, delay: Delay) -> Vec<String> {
     remark(
         totals.lost_events > 0,
         format!(
-            "{} events were lost; the gaps count as unknown, and may hide stalls.",
-            totals.lost_events
+            "The capture lost {}; the gaps count as unknown, and may hide stalls.",
+            counted(totals.lost_events, "event")
         ),
     );
     remarks

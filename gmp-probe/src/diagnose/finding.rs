@@ -4,6 +4,7 @@ use super::{advice, ledger::Group, steps::describe_steps};
 use crate::{
     frame::{Origin, Stack},
     model::{Distribution, Kind, Milestone, Model, Suspect, Suspects},
+    plural::counted,
     report::{Culprit, Finding, Severity, Share, Waiting, Worst},
 };
 
@@ -125,19 +126,25 @@ fn evidence(group: &Group, model: &Model) -> Vec<String> {
         };
         let stopping = pause.stopping().len();
         let stopped = pause.during.len() - stopping;
-        evidence.push(format!(
-            "The worst stop was{purpose}: {stopping} to stop the world, then {stopped} stopped."
-        ));
+        evidence.push(if worst.longest.ongoing && stopped < stopping / 100 {
+            format!(
+                "The worst stop was{purpose}: after {stopping} the world had still not stopped."
+            )
+        } else {
+            format!(
+                "The worst stop was{purpose}: {stopping} to stop the world, then {stopped} stopped."
+            )
+        });
     } else if group.kind == Kind::CpuThrottled {
         let throttling = model.totals().throttling();
         let limit = model
             .cpu_limit()
             .map(|it| format!("{it} ({} per {}) in {}", it.quota, it.period, it.cgroup));
         evidence.push(format!(
-            "The limit of {} ran out in {} of {} periods; GOMAXPROCS is {gomaxprocs}.",
+            "The limit of {} ran out in {} of {}; GOMAXPROCS is {gomaxprocs}.",
             limit.unwrap_or("the cgroup".into()),
             throttling.throttled_periods,
-            throttling.periods
+            counted(throttling.periods, "period")
         ));
     } else if group.suspects.chief().is_some_and(|it| it.is_process(model.host().pid)) {
         evidence.push(format!(
@@ -148,12 +155,21 @@ fn evidence(group: &Group, model: &Model) -> Vec<String> {
         evidence
             .push(format!("In the worst episode this took {} of {gomaxprocs} Ps.", worst.procs));
     }
+    let in_c_alone = |stack: &Stack| stack.frames().iter().all(|it| it.origin == Origin::C);
+    if group.kind == Kind::PHeldInCgo
+        && group.suspects.chief().and_then(Suspect::stack).is_some_and(in_c_alone)
+    {
+        evidence.push("The holder had no Go frames: a C thread that has called into Go keeps the P when that call returns.".into());
+    }
     // Under these causes sysmon's troubles are an echo.
     if !matches!(group.kind, Kind::SlowStopTheWorld | Kind::CpuThrottled | Kind::CpuContention) {
         let states = [(group.sysmon_asleep, "asleep"), (group.sysmon_starved, "starved of CPU")];
-        evidence.extend(states.into_iter().filter(|(count, _)| *count > 0).map(|(count, state)| {
-            let episodes = group.delays.count;
-            format!("sysmon was {state} in {count} of {episodes} episodes, so it could not retake or preempt.")
+        evidence
+            .extend(states.into_iter().filter(|(count, _)| *count > 0).map(|(count, state)| {
+            let episodes = counted(group.delays.count, "episode");
+            format!(
+                "sysmon was {state} in {count} of {episodes}, so it could not retake or preempt."
+            )
         }));
     }
     evidence

@@ -140,6 +140,12 @@ impl Ledger {
             }
         }
         merged.sort_by_key(|group| (group.severity, std::cmp::Reverse(group.delays.total)));
+        for group in &mut merged {
+            // A process does not crowd itself if its neighbours together took more.
+            if group.suspects.chief().is_some_and(|it| it.is_process(model.host().pid)) {
+                group.suspects.demote_minor_chief();
+            }
+        }
         merged.iter().map(|group| finding::of_stalls(group, model)).collect()
     }
 }

@@ -9,6 +9,7 @@ mod long_events;
 mod overhead;
 mod patterns;
 mod steps;
+mod thread_growth;
 mod threads;
 
 pub use ledger::Ledger;
@@ -110,6 +111,7 @@ impl Analysis {
                 cpu_limit: model.cpu_limit().cloned(),
                 container: host.container.clone(),
                 kernel: host.kernel.clone(),
+                stopped: model.stopped_since().is_some(),
             },
             ruled_out: clearance::ruled_out(model, &findings),
             remarks: clearance::remarks(model, self.ledger.delay()),

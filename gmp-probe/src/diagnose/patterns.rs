@@ -1,23 +1,17 @@
 //! Costly habits that make no single long wait.
 
-use super::finding::outline;
+use super::{finding::outline, thread_growth::ThreadGrowth};
 use crate::{
     event::{Event, Wake, What},
     frame::{Origin, Stack},
-    model::{Distribution, Kind, Model, Suspect, Suspects, is_call},
+    model::{Distribution, Kind, Model, Suspect, Suspects},
     report::{Finding, Severity},
 };
 use gmp_probe_common::{
-    ids::Tid,
     kinds::{SleepReason, WakeCause},
-    time::{Nanos, Timestamp},
+    time::Nanos,
 };
-use rustc_hash::FxHashSet;
 
-/// A thread is put down to the last call that blocked, if that was no longer ago than a retake takes.
-const RETAKE_WITHIN: Nanos = Nanos::from_millis(50);
-const GROWTH_NOTE: u64 = 16;
-const GROWTH_PROBLEM: u64 = 50;
 const FEWEST_WAKES: u64 = 100;
 const LOCKED_NOTE_PER_SECOND: f64 = 200.0;
 const LOCKED_PROBLEM_PER_SECOND: f64 = 2000.0;
@@ -27,12 +21,7 @@ const LITTLE_WORK: Nanos = Nanos::from_millis(1);
 
 #[derive(Default)]
 pub struct Patterns {
-    blocked: FxHashSet<Tid>,
-    most_blocked: u64,
-    last_call: Option<(Timestamp, Stack)>,
-    /// The time that each thread created for a blocking call took to start.
-    thread_starts: Distribution,
-    callers: Suspects,
+    growth: ThreadGrowth,
     locked: Suspects,
     wakers: Suspects,
     wakes_sampled: u64,
@@ -42,14 +31,8 @@ pub struct Patterns {
 impl Patterns {
     #[inline]
     pub fn note(&mut self, event: &Event) {
+        self.growth.note(event);
         match &event.what {
-            What::Sleep(sleep) | What::AsleepAtStart(sleep) if is_call(sleep.reason) => {
-                self.blocked.insert(sleep.tid);
-                self.most_blocked = self.most_blocked.max(self.blocked.len() as u64);
-                if let Some(stack) = &sleep.stack {
-                    self.last_call = Some((event.at, stack.clone()));
-                }
-            }
             What::Sleep(sleep) if sleep.reason == SleepReason::LockedGoroutine => {
                 vote(&mut self.locked, sleep.stack.as_ref())
             }
@@ -61,39 +44,14 @@ impl Patterns {
                     vote(&mut self.wakers, Some(stack));
                 }
             }
-            What::Resume(absence) if absence.new_thread => {
-                if let Some((_, call)) =
-                    self.last_call.as_ref().filter(|(at, _)| event.at - *at < RETAKE_WITHIN)
-                {
-                    self.thread_starts.record(event.at - absence.runnable_at);
-                    vote(&mut self.callers, Some(call));
-                }
-            }
-            What::Resume(absence)
-                if is_call(absence.reason) || absence.left_at == Timestamp::NEVER =>
-            {
-                self.blocked.remove(&absence.tid);
-            }
-            What::Exit { tid } => _ = self.blocked.remove(tid),
             _ => {}
         }
     }
 
     pub fn findings(&self, model: &Model) -> impl Iterator<Item = Finding> {
-        [self.thread_growth(model), self.locked_handoff(model), self.wake_churn(model)]
+        [self.growth.finding(model), self.locked_handoff(model), self.wake_churn(model)]
             .into_iter()
             .flatten()
-    }
-
-    fn thread_growth(&self, model: &Model) -> Option<Finding> {
-        let (created, blocked) = (self.thread_starts.count, self.most_blocked);
-        let severity = grade(created.min(blocked), GROWTH_NOTE, GROWTH_PROBLEM)?;
-        Some(Finding {
-            evidence: vec![format!(
-                "{created} threads were created; up to {blocked} were blocked in calls at once."
-            )],
-            ..outline(Kind::ThreadGrowth, severity, &self.thread_starts, &self.callers, model)
-        })
     }
 
     fn locked_handoff(&self, model: &Model) -> Option<Finding> {
@@ -138,6 +96,6 @@ fn rate(wakes: &Distribution, model: &Model) -> Option<f64> {
     (wakes.count >= FEWEST_WAKES).then(|| wakes.count as f64 / model.watched().len().as_secs_f64())
 }
 
-fn grade<T: PartialOrd>(value: T, note: T, problem: T) -> Option<Severity> {
-    (value >= note).then(|| if value >= problem { Severity::Problem } else { Severity::Note })
+fn grade(value: f64, note: f64, problem: f64) -> Option<Severity> {
+    (value >= note).then_some(if value >= problem { Severity::Problem } else { Severity::Note })
 }

@@ -42,7 +42,7 @@ fn text(moment: &Moment, work: Option<Work>, model: &Model) -> String {
         },
         Milestone::EnterCgo => format!("{who} enters C holding {p}"),
         Milestone::EnterSyscall => format!("{who} enters a syscall holding {p}"),
-        Milestone::EnterRawSyscall => format!("{who} sleeps in a raw syscall holding {p}"),
+        Milestone::EnterRawSyscall => format!("{who} enters a raw syscall holding {p}"),
         Milestone::PageFault => format!("{who} sleeps on a page fault holding {p}"),
         Milestone::LockSleep => format!("{who} sleeps on a runtime lock holding {p}"),
         Milestone::CallReturn => format!("{who} no longer keeps {p} from work"),

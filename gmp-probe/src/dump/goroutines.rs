@@ -126,7 +126,11 @@ impl Likeness {
         Some(Self {
             state: group.status,
             wait_reason: reason.map(sanitise),
-            function: culprit.as_ref().map(|frame| frame.function.clone()),
+            // Without a stack, the main goroutine is known only by the runtime's entry to it.
+            function: culprit.as_ref().map(|frame| match frame.function.as_str() {
+                "runtime.main" if stack.is_empty() => "main.main".into(),
+                name => name.into(),
+            }),
             culprit,
             stack,
             stack_status: group.stack.end,

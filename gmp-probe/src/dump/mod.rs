@@ -1,10 +1,12 @@
 //! What `gmp-probe dump` reports. These types are its JSON schema.
 
+mod dumper;
 mod goroutines;
 mod growth;
 mod holds;
 mod stuck;
 
+pub use dumper::Dumper;
 pub use goroutines::{CreationSite, Goroutines, Group};
 pub use growth::growing_groups;
 
@@ -16,23 +18,18 @@ use crate::{
     target::{
         Symboliser, Target,
         process::{Container, CpuLimit, CpuQuota},
-        snapshot::{
-            CensusDepth, MachineFlags, Processor, Reader, Scheduler, Snapshot, ThreadSnapshot,
-        },
+        snapshot::{MachineFlags, Processor, Scheduler, ThreadSnapshot},
     },
 };
-use anyhow::Result;
 use gmp_probe_common::{
     ids::{GoId, MId, PId, Pid, Tid},
     kinds::{Role, SleepReason},
     time::Nanos,
 };
 use serde::Serialize;
-use std::{sync::Arc, thread, time::Duration};
+use std::sync::Arc;
 
 const SCHEMA: u32 = 1;
-/// A group must grow across several intervals, so that one burst is not taken for a leak.
-const GROWTH_INTERVALS: u32 = 4;
 
 #[derive(Debug, Serialize)]
 pub struct Dump {
@@ -68,6 +65,16 @@ pub enum Kind {
     /// What a capture would call it.
     #[serde(untagged)]
     Stall(model::Kind),
+}
+
+impl Kind {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::ProcessStopped => "process_stopped",
+            Self::GoroutineGrowth => "goroutine_growth",
+            Self::Stall(kind) => kind.name(),
+        }
+    }
 }
 
 #[derive(Debug, Serialize)]
@@ -106,48 +113,6 @@ pub struct Thread {
 impl Dump {
     pub fn has_problem(&self) -> bool {
         self.findings.iter().any(|finding| finding.severity == Severity::Problem)
-    }
-
-    /// With a `duration`, first spends that long watching the goroutines for growth.
-    pub fn take(target: &Target, duration: Option<Duration>) -> Result<Self> {
-        let reader = Reader::new(target)?;
-        let mut symbols = target.symboliser();
-        let mut counts = Vec::new();
-        if let Some(duration) = duration {
-            for _ in 0..GROWTH_INTERVALS {
-                counts.push(Goroutines::count(&reader, CensusDepth::Stacks(&[]), &mut symbols)?);
-                thread::sleep(duration / GROWTH_INTERVALS);
-            }
-        }
-        let standstill = stuck::Standstill::watch(&reader)?;
-        let snapshot = reader.snapshot()?;
-        counts.push(Goroutines::count(
-            &reader,
-            CensusDepth::Stacks(&snapshot.threads),
-            &mut symbols,
-        )?);
-        let duration = duration.map(|_| counts[counts.len() - 1].at - counts[0].at);
-
-        let mut findings = standstill.findings(&reader, &snapshot, &mut symbols)?;
-        findings.extend(growing_groups(&counts));
-        findings.sort_by_key(|finding| finding.severity);
-
-        let Snapshot { scheduler, threads } = snapshot;
-        let mut threads: Vec<_> = threads.iter().map(|it| Thread::new(it, &mut symbols)).collect();
-        threads.sort_by_key(|thread| (thread.m_id.is_none(), thread.m_id));
-        let holder = |p| threads.iter().find(|thread| thread.p == Some(p))?.m_id;
-        let procs =
-            scheduler.procs.iter().map(|&processor| Proc { processor, m_id: holder(processor.id) });
-        Ok(Self {
-            schema: SCHEMA,
-            target: Subject::new(target, &scheduler),
-            findings,
-            procs: procs.collect(),
-            sched: scheduler,
-            threads,
-            goroutines: counts.swap_remove(counts.len() - 1),
-            duration,
-        })
     }
 }
 

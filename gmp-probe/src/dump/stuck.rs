@@ -2,6 +2,7 @@
 
 use super::{Finding, Kind, culprit, goroutines::starts_system_goroutine, holds, syscall_name};
 use crate::{
+    diagnose::advice,
     model::Kind as Stall,
     report::Severity,
     target::{
@@ -196,6 +197,6 @@ fn process_stopped() -> Finding {
         evidence: "every thread is held by a stop signal, a debugger or the cgroup freezer".into(),
         culprit: None,
         stack: Vec::new(),
-        advice: "Send it SIGCONT, detach the debugger, or unpause its container.",
+        advice: advice::STOPPED,
     }
 }

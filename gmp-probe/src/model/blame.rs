@@ -6,14 +6,17 @@ use super::{
     Cause, Interval, Kind, Model, ProcSpan, ProcState, ProcTimeline, Suspect, Sysmon, Wait, Work,
     charge::{Charge, Tally},
     cpu::{CpuWait, Rival},
+    world::Look,
 };
-use crate::event::Neighbour;
+use crate::{event::Neighbour, frame::Stack};
 use gmp_probe_common::{ids::PId, records::Turn, time::Nanos};
 
 /// Where no limit is known.
 const USUAL_QUOTA_PERIOD: Nanos = Nanos::from_millis(100);
 /// A polled goroutine would have run at once if its P went through its queue this many times.
 const BRISK_ROUNDS: u64 = 8;
+/// An episode is judged up to a second after it began.
+const YIELD_MEMORY: Nanos = Nanos::from_secs(2);
 
 impl Model {
     pub(super) fn blame(&self, wait: &Wait) -> Charge {
@@ -120,6 +123,10 @@ impl Model {
         let judge = |extent, span: &ProcSpan| {
             let kind = match span.state {
                 ProcState::Running if stubborn.contains(&span.turn) => Kind::UnpreemptibleCode,
+                // The scheduler only does what goroutines ask of it.
+                ProcState::Running if span.stack.as_ref().is_some_and(Stack::is_scheduler) => {
+                    return Some((Cause::Found(busy), self.yielder_near(extent)));
+                }
                 ProcState::Running => busy,
                 ProcState::Cgo => Kind::PHeldInCgo,
                 ProcState::Syscall => Kind::PHeldInSyscall,
@@ -142,11 +149,17 @@ impl Model {
             });
         }
         // Busy Ps meet ticks. Without one, "busy" is only what we took them for.
-        if charge.cause == Cause::Found(busy) && charge.suspects.chief().is_none() {
+        if charge.cause == Cause::Found(busy) && !charge.has_stacks {
             Charge::new(Cause::Unexplained)
         } else {
             charge
         }
+    }
+
+    /// A goroutine that loops on `Gosched` is seldom running at a tick, but often seen in a queue.
+    fn yielder_near(&self, extent: Interval) -> Option<Suspect> {
+        let (seen_at, stack) = self.last_yield.as_ref()?;
+        extent.widened(YIELD_MEMORY).contains(*seen_at).then(|| Suspect::Code(stack.clone()))
     }
 
     /// Whether the Ps went through their queues briskly while a descriptor waited to be polled. If
@@ -172,13 +185,18 @@ impl Model {
 
     /// A P was free, and no thread was kept from a CPU.
     fn missing_wake(&self, wait: &Wait) -> Option<Charge> {
-        let looks = self.world.looks_during(wait.during);
-        let watched = wait.work != Work::Goroutine && looks.clone().any(|look| look.polling);
-        let nobody_looked = looks.clone().count() >= 2 && !looks.clone().any(|look| look.searching);
+        let (window, nearby) = (wait.during, wait.during.widened(self.host.tick_period));
+        let is_watched = |look: &Look| look.p_free && look.polling && wait.work != Work::Goroutine;
+        let is_unattended = |look: &Look| look.p_free && !look.searching && !is_watched(look);
+        // The looks at its ends may be from before the wait or after it, so no single one decides.
+        let nearly_always = |test: &dyn Fn(&Look) -> bool| {
+            self.world.time_when(window, test) * 4 >= window.len() * 3
+        };
         let kind = match wait.work {
-            _ if !looks.clone().all(|look| look.p_free) => return None,
-            _ if watched => return Some(Charge::new(Cause::Host)),
-            _ if !nobody_looked => return None,
+            _ if nearly_always(&is_watched) => return Some(Charge::new(Cause::Host)),
+            _ if !nearly_always(&is_unattended) || self.world.looks_during(nearby).count() < 2 => {
+                return None;
+            }
             Work::Descriptor => Kind::NetpollStarved,
             _ => Kind::LostWakeup,
         };

@@ -13,6 +13,7 @@ pub(super) struct Charge {
     /// The span that weighed most.
     pub chief: Option<(PId, ProcSpan)>,
     chief_weight: f64,
+    pub has_stacks: bool,
 }
 
 impl Charge {
@@ -24,11 +25,13 @@ impl Charge {
             procs: Vec::new(),
             chief: None,
             chief_weight: 0.0,
+            has_stacks: false,
         }
     }
 
     /// Notes a span that has just been charged to it. A P's spans must come together.
     pub fn note_span(&mut self, p: PId, span: &ProcSpan, weight: f64) {
+        self.has_stacks |= span.stack.is_some();
         if self.procs.last() != Some(&p) {
             self.procs.push(p);
         }

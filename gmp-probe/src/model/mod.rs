@@ -77,6 +77,7 @@ pub struct Model {
     now: Timestamp,
     ending: Option<Ending>,
     lost_until: Timestamp,
+    stopped_since: Option<Timestamp>,
     last_upkeep: Timestamp,
     threads: Threads,
     procs: Vec<ProcTimeline>,
@@ -86,6 +87,7 @@ pub struct Model {
     waits: Waits,
     /// Where each goroutine was when it was last seen waiting.
     waiters: FxHashMap<Address, Stack>,
+    last_yield: Option<(Timestamp, Stack)>,
     parked_for_stop: FxHashSet<Tid>,
     drafts: Drafts,
     journal: Journal,
@@ -102,6 +104,7 @@ impl Model {
             now: at,
             ending: None,
             lost_until: Timestamp::NEVER,
+            stopped_since: None,
             last_upkeep: at,
             threads: Threads::default(),
             procs: Vec::new(),
@@ -110,6 +113,7 @@ impl Model {
             cpus: Cpus::default(),
             waits: Waits::new(threshold, host.tick_period, at),
             waiters: FxHashMap::default(),
+            last_yield: None,
             parked_for_stop: FxHashSet::default(),
             drafts: Drafts::default(),
             journal: Journal::default(),
@@ -150,6 +154,11 @@ impl Model {
 
     pub fn threads(&self) -> &Threads {
         &self.threads
+    }
+
+    /// Since when every thread has been held by a stop signal, a debugger or the freezer.
+    pub fn stopped_since(&self) -> Option<Timestamp> {
+        self.stopped_since
     }
 
     /// As many as GOMAXPROCS is now.
@@ -194,7 +203,7 @@ impl Model {
             What::Exit { tid } => self.exit(*tid, at, around),
             What::Tick(tick) => self.tick(tick, at, around),
             What::Sample(sample) => self.sample(sample, at, around.observer),
-            What::Waiter { goroutine, stack } => self.note_waiter(*goroutine, stack),
+            What::Waiter { goroutine, stack } => self.note_waiter(*goroutine, stack, at),
             What::Program(program) => {
                 self.set_gomaxprocs(program.gomaxprocs);
                 self.program = Some(Program::clone(program));
@@ -230,7 +239,10 @@ impl Model {
         }
     }
 
-    fn note_waiter(&mut self, goroutine: Address, stack: &Stack) {
+    fn note_waiter(&mut self, goroutine: Address, stack: &Stack, at: Timestamp) {
+        if stack.has_yielded() {
+            self.last_yield = Some((at, stack.clone()));
+        }
         if self.waiters.len() >= MAX_WAITERS {
             self.waiters.clear();
         }

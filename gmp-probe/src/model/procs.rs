@@ -138,8 +138,10 @@ impl ProcTimeline {
     /// Stops believing in a running holder that has met no tick.
     pub(super) fn expire(&mut self, now: Timestamp) {
         let current = self.current();
-        let on_cpu =
-            matches!(current.state, ProcState::Running | ProcState::Cgo | ProcState::Syscall);
+        let on_cpu = matches!(
+            current.state,
+            ProcState::Running | ProcState::Cgo | ProcState::Syscall | ProcState::RawSyscall
+        );
         if on_cpu && !current.asleep && now - self.confirmed_at > self.tick_period * MISSED_TICKS {
             let from = self.confirmed_at.max(current.from) + self.tick_period;
             self.spans.push_back(self.span(from, ProcState::Unknown, current.holder));
@@ -207,7 +209,13 @@ impl ProcTimeline {
             std::mem::replace(&mut self.last_tick, (at, self.seen.syscalltick));
         let calls = u64::from(self.seen.syscalltick.wrapping_sub(calls_then)) + 1;
         let slow_calls = (at - last_tick).min(self.tick_period * 2) / calls >= SHORT_CALL;
+        // One tick may meet a short raw syscall, but two in a row of the same goroutine do not.
+        let is_raw = tick.activity == Activity::Goroutine
+            && tick.stack.as_ref().is_some_and(Stack::is_in_syscall)
+            && self.current().turn == tick.turn
+            && self.confirm_raw_syscall();
         let state = match tick.activity {
+            _ if is_raw => ProcState::RawSyscall,
             Activity::Cgo if slow_calls => ProcState::Cgo,
             Activity::Syscall if slow_calls => ProcState::Syscall,
             _ => ProcState::Running,
@@ -226,6 +234,18 @@ impl ProcTimeline {
         self.usage.queue_total += u64::from(self.queue_len());
     }
 
+    /// If the last tick was in a raw syscall, that held the P. Returns whether it was.
+    fn confirm_raw_syscall(&mut self) -> bool {
+        let last = self.spans.len() - 1;
+        let current = &mut self.spans[last];
+        if current.state == ProcState::Running
+            && current.stack.as_ref().is_some_and(Stack::is_in_syscall)
+        {
+            current.state = ProcState::RawSyscall;
+        }
+        current.state == ProcState::RawSyscall
+    }
+
     pub(super) fn sleep(
         &mut self,
         holder: Tid,
@@ -233,6 +253,9 @@ impl ProcTimeline {
         stack: Option<Stack>,
         at: Timestamp,
     ) {
+        if reason == SleepReason::RawSyscall && self.current().holder == Some(holder) {
+            self.confirm_raw_syscall();
+        }
         let span = self.span(at.max(self.current().from), ProcState::held_in(reason), Some(holder));
         let last_fault =
             self.last_fault.take().filter(|(tid, end)| *tid == holder && at - *end < FAULT_TRAIN);
@@ -268,7 +291,12 @@ impl ProcTimeline {
         self.confirmed_at = at;
         match waited {
             // A call would have kept the P with or without a CPU.
-            _ if goes_on && matches!(before.state, ProcState::Cgo | ProcState::Syscall) => {
+            _ if goes_on
+                && matches!(
+                    before.state,
+                    ProcState::Cgo | ProcState::Syscall | ProcState::RawSyscall
+                ) =>
+            {
                 return self.push(before, at);
             }
             Some(waited) => {

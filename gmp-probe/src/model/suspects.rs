@@ -72,6 +72,13 @@ impl Suspects {
         self.weight *= factor;
     }
 
+    /// Puts the chief second if the others together weigh more.
+    pub fn demote_minor_chief(&mut self) {
+        if self.entries.len() > 1 && self.entries[0].weight * 2.0 < self.weight {
+            self.entries.swap(0, 1);
+        }
+    }
+
     pub fn merge(&mut self, other: &Self) {
         other.entries.iter().for_each(|entry| self.accuse(&entry.suspect, entry.weight));
     }

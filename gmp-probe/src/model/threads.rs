@@ -1,9 +1,10 @@
 //! All the threads, in bounded memory however many come and go.
 
-use super::{Accounts, Thread};
+use super::{Accounts, SleepKind, Thread, ThreadState};
 use crate::event::M;
 use gmp_probe_common::{
     ids::{Address, Tid},
+    kinds::SleepReason,
     time::Timestamp,
 };
 use rustc_hash::FxHashMap;
@@ -34,6 +35,16 @@ impl Threads {
     /// The live threads, and those that exited lately.
     pub fn all(&self) -> impl Iterator<Item = &Thread> {
         self.live().chain(&self.exited)
+    }
+
+    /// When the last thread stopped, if all have.
+    pub(super) fn stopped_since(&self) -> Option<Timestamp> {
+        let stopped = ThreadState::Asleep(SleepKind::new(SleepReason::Stopped, None));
+        self.live()
+            .try_fold(Timestamp::NEVER, |last, it| {
+                (it.state == stopped).then(|| last.max(it.since))
+            })?
+            .known()
     }
 
     pub(super) fn live_mut(&mut self) -> impl Iterator<Item = &mut Thread> {

@@ -25,10 +25,8 @@ impl Model {
     fn pending_waits(&self) -> impl Iterator<Item = Wait> {
         let stopping = self.world.open_pause().and_then(|pause| self.wait_for_stop(pause));
         let stopping = stopping.map(|wait| Wait { ongoing: true, ..wait });
-        self.drafts
-            .longest()
-            .chain(self.waits.ongoing().filter(|wait| !is_background(wait, &self.waiters)))
-            .chain(stopping)
+        let ongoing = self.waits.ongoing().filter(|wait| !is_background(wait, &self.waiters));
+        self.drafts.longest().chain(ongoing).chain(stopping)
     }
 
     pub(super) fn lose(&mut self, gap: Interval, count: u64, observer: &mut impl Observer) {
@@ -68,6 +66,7 @@ impl Model {
     #[cold]
     pub(super) fn keep_up(&mut self, observer: &mut impl Observer) {
         self.last_upkeep = self.now;
+        self.stopped_since = self.threads.stopped_since();
         self.review_stopped_threads();
         let open_since = self.waits.oldest_open(self.now - MEMORY);
         let open_since =
@@ -107,6 +106,10 @@ impl Model {
             at.max(self.now)
         };
         self.ending = Some(ending);
+        self.stopped_since = self.threads.stopped_since();
+        if let Some(since) = self.stopped_since {
+            self.totals.standstill += self.cpus.note_standstill(Interval::new(since, self.now));
+        }
         self.thaw(None, self.now);
         self.end_waits_for_cpu();
         self.review_stopped_threads();
@@ -121,7 +124,7 @@ impl Model {
     }
 }
 
-/// The sweeper and the scavenger step aside for any other work, so their waits harm nobody.
+/// The BPF programs leave the sweeper and the scavenger out, but recordings of 0.1.0 have their waits.
 fn is_background(wait: &Wait, waiters: &FxHashMap<Address, Stack>) -> bool {
     let stack = waiters.get(&wait.goroutine).filter(|_| wait.p.is_none());
     stack.is_some_and(|stack| stack.find(&["runtime.bgsweep", "runtime.bgscavenge"]).is_some())

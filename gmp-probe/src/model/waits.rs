@@ -65,7 +65,7 @@ impl Waits {
         let left = proc.queue_head.wrapping_sub(local.head);
         while let Some(front) = local.queue.front()
             && let place = (front.key as u32).wrapping_sub(local.head)
-            && (place < left || first_look)
+            && (place < left || first_look || proc.oldest.is_null())
         {
             judge.close(front, at, (place.min(left).saturating_add(1), left.saturating_add(1)));
             local.queue.pop_front();
@@ -74,6 +74,7 @@ impl Waits {
         let queued = proc.queue_tail.wrapping_sub(proc.queue_head);
         let arrived = if first_look { queued } else { proc.queue_tail.wrapping_sub(local.tail) };
         if (1..=RUN_QUEUE_SLOTS).contains(&queued)
+            && !proc.oldest.is_null()
             && arrived > 0
             && local.queue.len() < RUN_QUEUE_SLOTS as usize
         {

@@ -4,6 +4,7 @@ use super::style::{GOOD, HEADING, labelled, or_dash, severity_label, table};
 use crate::{
     dump::{Dump, Finding, Group, Thread},
     frame::{self, Frame},
+    plural::counted,
     target::snapshot::{MachineFlags, StackEnd},
 };
 use gmp_probe_common::time::Nanos;
@@ -34,7 +35,11 @@ pub fn write(out: &mut impl Write, dump: &Dump, all: bool) -> io::Result<()> {
     goroutines.groups.iter().take(shown).try_for_each(|it| group(out, it, all))?;
     if let Some(rest @ [_, ..]) = goroutines.groups.get(shown..) {
         let count: u64 = rest.iter().map(|group| group.count).sum();
-        writeln!(out, "\n{count} more in {} smaller groups; --all shows them", rest.len())?;
+        writeln!(
+            out,
+            "\n{count} more in {}; --all shows them",
+            counted(rest.len(), "smaller group")
+        )?;
     }
     Ok(())
 }
@@ -55,8 +60,13 @@ fn verdict(out: &mut impl Write, dump: &Dump) -> io::Result<()> {
             dump.duration.map(|span| format!(", and no group of goroutines grew in {span}"));
         writeln!(out, "\n{GOOD}OK{GOOD:#}  No P is stuck{}", growth.unwrap_or_default())?;
     }
-    for Finding { severity, summary, evidence, culprit, advice, .. } in &dump.findings {
-        writeln!(out, "\n{}  {HEADING}{summary}{HEADING:#}", severity_label(*severity))?;
+    for Finding { kind, severity, summary, evidence, culprit, advice, .. } in &dump.findings {
+        writeln!(
+            out,
+            "\n{}  {HEADING}{summary}{HEADING:#} [{}]",
+            severity_label(*severity),
+            kind.name()
+        )?;
         labelled(out, "  Evidence ", [evidence])?;
         labelled(out, "  Culprit  ", culprit)?;
         labelled(out, "  Try      ", [advice])?;
@@ -75,7 +85,10 @@ fn scheduler(out: &mut impl Write, Dump { sched, procs, .. }: &Dump) -> io::Resu
         sched.idle_locked_threads
     )?;
     let states = words([
-        (sched.world_stopping, format!("stopping the world ({} Ps to go)", sched.stop_wait)),
+        (
+            sched.world_stopping,
+            format!("stopping the world ({} to go)", counted(sched.stop_wait, "P")),
+        ),
         (sched.needs_spinning, "needs a spinning M".into()),
         (sched.sysmon_asleep, "sysmon in deep sleep".into()),
         (sched.polling, "an M waits in the poller".into()),

@@ -1,11 +1,12 @@
 //! The report as text: the verdict first, in plain ASCII that survives pasting.
 
 use super::{
-    style::{DOUBTFUL, GOOD, HEADING, labelled, severity_label},
+    style::{BAD, DOUBTFUL, GOOD, HEADING, labelled, severity_label},
     text_tables,
 };
 use crate::{
     model::{Milestone, Work},
+    plural::counted,
     report::{Capture, Culprit, Finding, Report, Severity, Step, Waiting, Worst},
 };
 use gmp_probe_common::time::Nanos;
@@ -21,6 +22,12 @@ const NOTABLE_SHARE: f64 = 0.1;
 
 pub fn write(report: &Report, out: &mut impl Write) -> io::Result<()> {
     heading(report, out)?;
+    if report.target.stopped {
+        writeln!(
+            out,
+            "\n{BAD}STOPPED{BAD:#}  {HEADING}A signal, a debugger or the freezer holds every thread{HEADING:#}"
+        )?;
+    }
     if let Some(because) = why_healthy(report) {
         writeln!(
             out,
@@ -41,10 +48,11 @@ pub fn write(report: &Report, out: &mut impl Write) -> io::Result<()> {
     footer(report, out)
 }
 
-/// None if there is a problem.
+/// None if there is a problem, or the process is stopped.
 pub(super) fn why_healthy(report: &Report) -> Option<String> {
-    (!report.has_problem()).then(|| match report.delay.explained_share {
+    (!report.has_problem() && !report.target.stopped).then(|| match report.delay.explained_share {
         None => format!("no work waited as long as {}", report.capture.threshold),
+        Some(_) if report.findings.is_empty() => "the remarks account for what waited".into(),
         Some(_) => "what waited is noted below".into(),
     })
 }
@@ -146,8 +154,8 @@ fn footer(report: &Report, out: &mut impl Write) -> io::Result<()> {
     let basis = if cost.target_cpu > cost.span { "the process's CPU use" } else { "one CPU" };
     writeln!(
         out,
-        "\n{explained}   {} events lost   cost {:.2}% of {basis}",
-        capture.lost_events,
+        "\n{explained}   {} lost   cost {:.2}% of {basis}",
+        counted(capture.lost_events, "event"),
         cost.share * 100.0
     )?;
     if !cost.shed.is_empty() {

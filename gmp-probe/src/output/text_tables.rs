@@ -4,7 +4,10 @@ use super::{
     style::{labelled, or_dash, table},
     text::step_lines,
 };
-use crate::report::{Report, Scheduler, Thread, Times};
+use crate::{
+    plural::counted,
+    report::{Report, Scheduler, Thread, Times},
+};
 use gmp_probe_common::{
     kinds::{Role, SleepReason},
     time::Nanos,
@@ -50,17 +53,24 @@ fn scheduler(scheduler: &Scheduler, out: &mut impl Write) -> io::Result<()> {
         .collect();
     if let Some(rest) = procs.get(PROCS_LISTED..).filter(|rest| !rest.is_empty()) {
         let busy = rest.iter().map(|it| it.busy).sum::<f64>() * 100.0 / rest.len() as f64;
-        lines.push(format!("{} more Ps, {busy:.0}% busy on average", rest.len()));
+        lines.push(format!("{}, {busy:.0}% busy on average", counted(rest.len(), "more P")));
     }
     let (global, pauses) = (scheduler.global_queue, &scheduler.stop_the_world);
     let stolen: u64 = procs.iter().map(|it| it.stolen).sum();
     lines.push(format!(
-        "global queue {:.1} (most {}), queue imbalance {:.1}, {stolen} steals seen, spinning {}",
-        global.mean, global.max, scheduler.queue_imbalance, scheduler.spinning
+        "global queue {:.1} (most {}), queue imbalance {:.1}, {} seen, spinning {}",
+        global.mean,
+        global.max,
+        scheduler.queue_imbalance,
+        counted(stolen, "steal"),
+        scheduler.spinning
     ));
     lines.push(format!(
-        "{} preemption signals, {} threads created, {} stops of the world seen ({} in all)",
-        scheduler.preempt_signals, scheduler.threads_created, pauses.seen, pauses.duration.total
+        "{}, {} created, {} of the world seen ({} in all)",
+        counted(scheduler.preempt_signals, "preemption signal"),
+        counted(scheduler.threads_created, "thread"),
+        counted(pauses.seen, "stop"),
+        pauses.duration.total
     ));
     labelled(out, "Scheduler  ", latency.iter().chain(&lines).chain(&scheduler.gomaxprocs_advice))
 }

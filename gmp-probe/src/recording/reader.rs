@@ -26,7 +26,7 @@ pub enum ReadError {
     DamagedStart,
     #[error("it is damaged; copy it again, or read the whole part with --to {0}ms")]
     DamagedAfterMillis(u64),
-    #[error("--from lies outside it; it is {0} long, and a time of day is in UTC")]
+    #[error("it ends after {0}, before the window begins")]
     EndsBeforeWindow(Nanos),
     #[error(transparent)]
     Io(#[from] io::Error),

@@ -55,6 +55,8 @@ pub struct Target {
     pub cpu_limit: Option<CpuLimit>,
     pub container: Option<Container>,
     pub kernel: String,
+    /// As the capture ended, by a signal, a debugger or the freezer.
+    pub stopped: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]

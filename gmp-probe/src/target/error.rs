@@ -29,7 +29,7 @@ pub enum TargetError {
 
 impl TargetError {
     pub(super) fn from_binary(process: &Process, error: BinaryError) -> Self {
-        let (pid, name) = (process.pid(), process.name().to_owned());
+        let (pid, name) = (process.pid(), process.name_now().unwrap_or(process.name().into()));
         match error {
             BinaryError::NotGo => Self::NotGo { pid, name },
             BinaryError::Unsupported(reason) => Self::Unsupported { pid, name, reason },

@@ -55,6 +55,11 @@ impl Target {
         &self.module.binary
     }
 
+    /// The process's, or its file's once it has exited.
+    pub fn name(&self) -> String {
+        self.process.name_now().unwrap_or_else(|| self.module.mapping.name())
+    }
+
     pub fn layout(&self) -> &GoLayout {
         &self.layout
     }

@@ -90,7 +90,6 @@ fn check_structs(layout: &GoLayout, oracle: &Oracle) {
         alllink: at("alllink"),
         lockedg: at("lockedg"),
         syscalltick: at("syscalltick"),
-        reserved: 0,
     };
     let at = |path| oracle.offset("p", path);
     let p = PLayout {
@@ -121,6 +120,7 @@ fn check_structs(layout: &GoLayout, oracle: &Oracle) {
         preempt: at("preempt"),
         tracking_seq: at("trackingSeq"),
         startpc: at("startpc"),
+        gopc: at("gopc"),
     };
     let at = |path| oracle.offset("timer", path);
     let timer = TimerLayout {
@@ -163,6 +163,8 @@ fn check_functions(layout: &GoLayout, oracle: &Oracle) -> Result<()> {
         (code.template_thread, "runtime.templateThread"),
         (code.goroutine_ready, "runtime.goroutineReady"),
         (code.send_time, "time.sendTime"),
+        (code.gcenable, "runtime.gcenable"),
+        (code.wake_scavenger, "runtime.(*scavengerState).init.func1 runtime.bgscavenge.func1"),
     ] {
         assert_eq!(found.start, oracle.symbol(names)?, "{names}");
     }

@@ -1,10 +1,10 @@
-//! Verdicts that no real program can be made to provoke on demand.
+//! Verdicts on timings that no real program can be made to repeat.
 
 use crate::script::{
-    COLLECTOR, SYSMON, Script, TICK, running, stack, time, with_runnext, woken, worker,
+    COLLECTOR, SYSMON, Script, TARGET, TICK, running, stack, time, with_runnext, woken, worker,
 };
 use gmp_probe::{
-    event::{Absence, Neighbour, Quota, Sighting, What},
+    event::{Absence, Neighbour, Quota, Sighting, Sleep, What},
     model::{Kind, Milestone},
     report::{Culprit, Report, Severity},
     target::process::Throttling,
@@ -39,13 +39,20 @@ fn ticks(from: u64, to: u64) -> impl Iterator<Item = u64> {
     (from..to).step_by(TICK as usize)
 }
 
-/// Worker 0 is woken at 10 ms, and gets a CPU at 70 ms.
-fn wait_for_cpu(script: &mut Script, occupant: Option<Pid>) {
+/// P0, once `passed` goroutines have gone through its queue.
+fn thirty_queued(passed: u32) -> Proc {
+    let (queue_head, queue_tail, oldest) = (passed, passed + 30, Address(0xe000));
+    Proc { queue_head, queue_tail, oldest, schedtick: passed, ..running(0) }
+}
+
+/// Worker 0 is woken 10 ms after `start`, and gets a CPU 60 ms later.
+fn wait_for_cpu(script: &mut Script, start: u64, occupant: Option<Pid>) {
     let process = |pid| Neighbour { pid: Some(pid), name: "batch".into() };
-    let seen = ticks(40 * MS, 70 * MS)
+    let (woken_at, end) = (start + 10 * MS, start + 70 * MS);
+    let seen = ticks(end - 30 * MS, end)
         .filter_map(|at| Some(Sighting { at: time(at), process: process(occupant?) }));
-    script.at(70 * MS, What::Rivals { tid: worker(0), sightings: seen.collect() });
-    script.at(70 * MS, What::Resume(woken(worker(0), SleepReason::Netpoll, MS, 10 * MS)));
+    script.at(end, What::Rivals { tid: worker(0), sightings: seen.collect() });
+    script.at(end, What::Resume(woken(worker(0), SleepReason::Netpoll, start + MS, woken_at)));
 }
 
 #[test]
@@ -175,9 +182,7 @@ fn goroutines_that_pass_quickly_are_no_stall_even_when_a_turn_repeats() {
     let mut script = Script::new(1);
     for (n, at) in ticks(TICK, 2000 * MS).enumerate() {
         let (passed, sequence) = (n as u32 * 500, (n - usize::from(n % 20 == 19)) as u8);
-        let flowing =
-            Proc { queue_head: passed, queue_tail: passed + 30, schedtick: passed, ..running(0) };
-        script.tick(at, "main.serve", &[with_runnext(flowing, sequence)]);
+        script.tick(at, "main.serve", &[with_runnext(thirty_queued(passed), sequence)]);
     }
     assert_eq!(script.report(2000 * MS).delay.explained_share, None);
 }
@@ -186,17 +191,7 @@ fn goroutines_that_pass_quickly_are_no_stall_even_when_a_turn_repeats() {
 fn endless_saturation_is_a_problem_however_short_each_wait() {
     let mut script = Script::new(1);
     for (n, at) in ticks(TICK, 900 * MS).enumerate() {
-        let passed = n as u32 * 10;
-        script.tick(
-            at,
-            "main.serve",
-            &[Proc {
-                queue_head: passed,
-                queue_tail: passed + 30,
-                schedtick: passed,
-                ..running(0)
-            }],
-        );
+        script.tick(at, "main.serve", &[thirty_queued(n as u32 * 10)]);
     }
     let report = script.report(900 * MS);
     assert_eq!(verdicts(&report), [(Kind::PShortage, Severity::Problem, 1)]);
@@ -218,7 +213,7 @@ fn a_descriptor_that_became_ready_proves_no_wait_if_the_p_may_have_polled_since(
 fn a_wait_for_a_cpu_goes_to_whoever_had_it() {
     let report = |occupant| {
         let mut script = Script::new(1);
-        wait_for_cpu(&mut script, occupant);
+        wait_for_cpu(&mut script, 0, occupant);
         script.report(END)
     };
     let (waited, neighbour) = (Nanos::from_millis(60), report(Some(Pid(7))));
@@ -233,6 +228,42 @@ fn a_wait_for_a_cpu_goes_to_whoever_had_it() {
 }
 
 #[test]
+fn a_process_does_not_crowd_itself_if_its_neighbours_together_took_more() {
+    let culprit = |occupants: [u32; 8]| {
+        let mut script = Script::new(1);
+        for (second, pid) in (0..).zip(occupants) {
+            wait_for_cpu(&mut script, second * 1000 * MS, Some(Pid(pid)));
+        }
+        match script.report(END).findings.remove(0).culprit {
+            Some(Culprit::Process { pid, .. }) => pid.unwrap(),
+            other => panic!("{other:?}"),
+        }
+    };
+    let [own, other] = [TARGET.0, 7];
+    assert_eq!(culprit([own, own, own, own, own, other, other, 8]), TARGET);
+    assert_eq!(culprit([own, own, own, other, other, 8, 9, 10]), Pid(other));
+}
+
+#[test]
+fn threads_that_fill_a_pool_at_once_are_a_note_and_threads_that_keep_coming_a_problem() {
+    for (threads, gap, severity) in
+        [(64, MS, Severity::Note), (64, 20 * MS, Severity::Problem), (250, 500, Severity::Problem)]
+    {
+        let mut script = Script::new(1);
+        for n in 1..=threads {
+            let (tid, at) = (worker(n), u64::from(n) * gap);
+            let first_run = woken(tid, SleepReason::Unknown, at, at);
+            script.at(at + 10, What::Resume(Absence { new_thread: true, ..first_run }));
+            let (reason, stack) = (SleepReason::Syscall, stack("main.read"));
+            script.at(at + 20, What::Sleep(Sleep { tid, reason, syscall: None, p: None, stack }));
+        }
+        let report = script.report(END);
+        assert_eq!(verdicts(&report), [(Kind::ThreadGrowth, severity, u64::from(threads) - 1)]);
+        assert_eq!(culprits(&report), ["main.read"]);
+    }
+}
+
+#[test]
 fn the_quota_is_blamed_and_not_the_neighbour_that_ran_meanwhile() {
     let quota = |millis| {
         let throttling =
@@ -241,7 +272,7 @@ fn the_quota_is_blamed_and_not_the_neighbour_that_ran_meanwhile() {
     };
     let mut script = Script::new(1);
     script.at(0, quota(500));
-    wait_for_cpu(&mut script, Some(Pid(7)));
+    wait_for_cpu(&mut script, 0, Some(Pid(7)));
     script.at(100 * MS, quota(560));
     assert_eq!(verdicts(&script.report(END)), [(Kind::CpuThrottled, Severity::Problem, 1)]);
 }

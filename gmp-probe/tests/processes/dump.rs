@@ -10,7 +10,7 @@ use std::{collections::BTreeMap, path::Path, process::Command, thread::sleep, ti
 use xtask::{
     fixture::{Fixture, Mode},
     go::Version,
-    harness::{Signal, exclusive, items},
+    harness::{Process, Signal, exclusive, items},
 };
 
 /// For goroutines that have been started to reach their waits.
@@ -210,6 +210,16 @@ fn a_leak_is_found_beside_a_larger_group_that_stays() -> Result<()> {
     let [finding] = items(&dump["findings"])? else { panic!("{}", dump["findings"]) };
     assert_eq!(finding["kind"], "goroutine_growth");
     assert_eq!(finding["culprit"]["function"], "main.leak");
+    Ok(())
+}
+
+#[test]
+fn ctrl_c_ends_a_count_with_the_dump() -> Result<()> {
+    let puppet = parked(Version::NEWEST, &["goroutines 7"])?;
+    let mut dump = Process::spawn(&mut puppet.probe(&["dump", "-d", "1h", "--format", "json"]))?;
+    dump.await_stderr("Counting")?;
+    dump.signal(Signal::INT)?;
+    assert_eq!(group(&dump.finish()?.succeeded()?.json()?, "main.receive")["count"], 7);
     Ok(())
 }
 

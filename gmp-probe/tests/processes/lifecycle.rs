@@ -85,6 +85,7 @@ fn assert_pause_is_not_blamed_on_go(
         target.process.await_stdout("done").map(drop)
     })?;
     assert!(sleeps(&report, "stopped") > 0, "{}", report["threads"]);
+    assert_eq!(report["target"]["stopped"], false);
     let blames_go = |finding: &&Value| finding["culprit"]["function"].is_string();
     assert_eq!(problems(&report)?.into_iter().find(blames_go), None);
     Ok(())
@@ -95,6 +96,19 @@ fn sigstop_is_not_blamed_on_go() -> Result<()> {
     assert_pause_is_not_blamed_on_go(|target, paused| {
         target.process.signal(if paused { Signal::STOP } else { Signal::CONT })
     })
+}
+
+#[test]
+fn a_process_that_stays_stopped_is_not_called_healthy() -> Result<()> {
+    let mut target = Puppet::start("puppet", Version::NEWEST)?;
+    target.process.signal(Signal::STOP)?;
+    sleep(PAUSE);
+    let outcome = run(&mut target.probe(&["--duration", "300ms"]));
+    target.process.signal(Signal::CONT)?;
+    let text = outcome?.succeeded()?.stdout;
+    assert!(text.contains("\nSTOPPED") && text.contains("SIGCONT"), "{text}");
+    assert!(!text.contains("\nOK") && !text.contains("PROBLEM"), "{text}");
+    Ok(())
 }
 
 #[test]

@@ -7,7 +7,7 @@ use std::{
     os::unix::{fs::symlink, process::CommandExt},
     process::Command,
 };
-use xtask::harness::{Outcome, Process};
+use xtask::harness::{Outcome, run};
 
 fn scratch() -> Result<Scratch> {
     Scratch::with(&five_stalls("main.f"))
@@ -27,7 +27,38 @@ fn options_narrow_the_report() -> Result<()> {
     assert_eq!(scratch.run("report in.gmp --check")?.status.code(), Some(3));
     assert_eq!(scratch.run("report in.gmp --check --to 1s")?.status.code(), Some(0));
     scratch.assert_refuses("report in.gmp --from 6s", "it is 5.0 s long");
-    scratch.assert_refuses("report in.gmp --from 2s --to 1s", "--to must be later");
+    scratch.assert_refuses("report in.gmp --to 09:00:03", "from 08:00:00 UTC");
+    Ok(())
+}
+
+#[test]
+fn a_recording_can_come_through_a_pipe() -> Result<()> {
+    let scratch = scratch()?;
+    let mut pipeline = Command::new("sh");
+    pipeline.args(["-c", r#"cat in.gmp | "$0" report -"#, GMP_PROBE]).current_dir(&*scratch);
+    assert_eq!(run(&mut pipeline)?.succeeded()?.stdout, scratch.run("report in.gmp")?.stdout);
+    Ok(())
+}
+
+#[test]
+fn wrong_usage_is_told_what_was_probably_meant() -> Result<()> {
+    let scratch = scratch()?;
+    fs::write(scratch.join("server"), "")?;
+    for (arguments, advice) in [
+        ("1234", "--pid 1234"),
+        ("in.gmp", "gmp-probe report in.gmp"),
+        ("server", "gmp-probe -- server"),
+        ("report in.gmp --json", "--format json"),
+        ("--pid 1 dump", "gmp-probe dump --pid"),
+        ("report in.gmp --from 2s --to 1s", "--to must be later"),
+        ("--pid 1 --record a --output ./a", "same file"),
+        ("--pid 1 --record -", "a file's name"),
+        ("--pid 1 --output a.gmp", "--record makes a recording"),
+        ("--pid 1 --events --output a.html", "--events"),
+    ] {
+        scratch.assert_wrong_usage(arguments, advice);
+    }
+    assert_eq!(fs::read_dir(&*scratch)?.count(), 2, "a failed run left a file behind");
     Ok(())
 }
 
@@ -39,7 +70,7 @@ fn it_needs_no_root() -> Result<()> {
     xtask::harness::copy_program(GMP_PROBE, scratch.join("gmp-probe"))?;
     let mut command = Command::new(scratch.join("gmp-probe"));
     command.arg("report").arg(scratch.join("in.gmp")).uid(NOBODY).gid(NOBODY);
-    assert!(Process::spawn(&mut command)?.finish()?.succeeded()?.stdout.contains("main.f"));
+    assert!(run(&mut command)?.succeeded()?.stdout.contains("main.f"));
     Ok(())
 }
 
@@ -82,8 +113,16 @@ fn output_replaces_a_report_and_nothing_more_precious() -> Result<()> {
 
     symlink(&out, scratch.join("link"))?;
     scratch.assert_refuses("report in.gmp -o link", "symlink");
-    scratch.assert_refuses("report in.gmp -o in.gmp", "it is a recording");
-    scratch.assert_refuses("report in.gmp -o /dev/full", "cannot write to /dev/full");
+    scratch.assert_refuses("report in.gmp -f text -o in.gmp", "it is a recording");
+    Ok(())
+}
+
+#[test]
+fn a_report_that_cannot_be_written_goes_to_stdout() -> Result<()> {
+    let Outcome { status, stdout, stderr } =
+        scratch()?.run("report in.gmp -f html -o /dev/full")?;
+    assert!(stdout.contains("main.f") && stderr.contains("cannot write to /dev/full"), "{stderr}");
+    assert_eq!(status.code(), Some(1));
     Ok(())
 }
 
@@ -98,8 +137,6 @@ fn a_mistake_in_a_file_name_is_told_before_the_capture() -> Result<()> {
         ("--record .", "directory"),
         ("--record none/a.gmp", "directory does not exist"),
         ("--output none/a.html", "directory does not exist"),
-        ("--record a --output a", "same file"),
-        ("--events --output a.html", "--events"),
         ("--record a.gmp --output a.html", "not a Go program"),
     ] {
         scratch.assert_refuses(&format!("{own} {options}"), reason);
@@ -117,7 +154,7 @@ fn only_text_goes_to_a_terminal() -> Result<()> {
         let line = format!("'{GMP_PROBE}' report in.gmp --format {format}");
         let mut terminal = Command::new("script");
         terminal.args(["-qec", &line, "/dev/null"]).current_dir(&*scratch);
-        let outcome = Process::spawn(&mut terminal)?.finish()?;
+        let outcome = run(&mut terminal)?;
         assert!(
             outcome.status.code() == Some(status) && outcome.stdout.contains(told),
             "{outcome:?}"

@@ -3,7 +3,7 @@
 use crate::{GMP_PROBE, Scratch};
 use anyhow::Result;
 use std::{fs, os::unix::fs::MetadataExt, process::Command, thread::sleep, time::Duration};
-use xtask::harness::{Fixture, Outcome, Probe, Process, Signal, exclusive, millis};
+use xtask::harness::{Fixture, Outcome, Probe, Signal, exclusive, millis, run};
 
 fn watch(scratch: &Scratch, target: &Fixture, options: &str) -> Result<Probe> {
     Probe::spawn(&mut scratch.command(&format!("--pid {} {options}", target.pid())))
@@ -50,11 +50,24 @@ fn a_full_disk_costs_the_recording_but_not_the_report() -> Result<()> {
         r#"mount -t tmpfs -o size=4k none "$0" && exec "$1" -p "$2" -d 3 -r "$0/a.gmp""#;
     let mut command = Command::new("unshare");
     command.args(["--mount", "sh", "-c", on_tiny_disk]).arg(&*scratch).arg(GMP_PROBE);
-    let Outcome { status, stdout, stderr } =
-        Process::spawn(command.arg(sick.pid().to_string()))?.finish()?;
+    let Outcome { status, stdout, stderr } = run(command.arg(sick.pid().to_string()))?;
     assert!(stdout.contains("main.holdPInCgo"), "{stdout}{stderr}");
     assert!(stderr.contains("a.gmp is cut short") && stderr.contains("No space"), "{stderr}");
     assert_eq!(status.code(), Some(1));
+    Ok(())
+}
+
+#[test]
+fn a_closed_pipe_leaves_a_whole_recording() -> Result<()> {
+    let _alone = exclusive()?;
+    let (sick, scratch) = (Fixture::lasting("cgo_p_held", &[])?, Scratch::new()?);
+    let pipeline = r#""$0" -p "$1" -d 1h --events --record a.gmp | head -n 1"#;
+    let mut command = Command::new("sh");
+    command.args(["-c", pipeline, GMP_PROBE, &sick.pid().to_string()]).current_dir(&*scratch);
+    run(&mut command)?.succeeded()?;
+    let replay = scratch.run("report a.gmp -f json")?.succeeded()?;
+    assert_eq!(replay.stderr, "");
+    assert_eq!(replay.json()?["capture"]["ending"], "interrupted");
     Ok(())
 }
 

@@ -81,6 +81,12 @@ impl Scratch {
     fn assert_refuses(&self, arguments: &str, reason: &str) {
         self.run(arguments).unwrap().assert_refusal(&[reason]);
     }
+
+    #[track_caller]
+    fn assert_wrong_usage(&self, arguments: &str, advice: &str) {
+        let Outcome { status, stderr, .. } = self.run(arguments).unwrap();
+        assert!(status.code() == Some(2) && stderr.contains(advice), "{status}: {stderr}");
+    }
 }
 
 impl std::ops::Deref for Scratch {

@@ -39,6 +39,7 @@ const NEIGHBOUR: Expected = Expected {
     never: HOLDS,
     ..top(CONTENTION)
 };
+const LOST_WAKEUP: Expected = Expected { never: HOLDS, ..top("lost_wakeup") };
 const SATURATED: Expected = Expected { delay: Delay::Unjudged, never: HOLDS, ..top(SHORTAGE) };
 
 /// One program for each mechanism. The tests run these in every setup.
@@ -89,7 +90,11 @@ pub const VARIATIONS: &[Case] = &[
         "held_in_syscall -raw -hold 4s",
         Expected { delay: Delay::Endless, ..top(RAW_SYSCALL) },
     ),
+    Case::sick("held_in_syscall -busy", top(RAW_SYSCALL)),
     Case::sick("c_callback", top(RAW_SYSCALL)),
+    Case::sick("held_after_callback", top(CGO)),
+    Case::sick("woken_by_poller", LOST_WAKEUP),
+    Case::sick("woken_by_poller -raw -ps 4", LOST_WAKEUP),
     Case::sick("held_in_page_fault", top(PAGE_FAULT)),
     Case::sick("held_in_page_fault -send -ps 4", top(RUNTIME_LOCK)),
     Case::sick("held_in_go -by loop -victim timer", top(UNPREEMPTIBLE)),
@@ -103,6 +108,7 @@ pub const VARIATIONS: &[Case] = &[
     Case::sick("held_in_go -by hog", Expected { never: HOLDS, ..top(SHORTAGE) }),
     Case::sick("held_in_go -by hog -victim syscall", Expected { never: HOLDS, ..top(SHORTAGE) }),
     Case::sick("held_in_go -by yield -victim socket", top(NETPOLL)),
+    Case::sick("held_in_go -by spin -victim socket", top(NETPOLL)),
     Case::sick("saturated_server", SATURATED),
     Case::sick("gc_pressure", Expected { culprit: Culprit::Collector, ..SATURATED }),
     Case::sick("stw_gc", top(STOP_THE_WORLD)),
@@ -111,6 +117,7 @@ pub const VARIATIONS: &[Case] = &[
     Case::sick("cfs_throttle -inherited -ps 16", QUOTA),
     Case::sick("cpu_hog", NEIGHBOUR),
     Case::sick("thread_explosion -ps 16", pattern("thread_growth")),
+    Case::sick("thread_explosion -decoy", pattern("thread_growth")),
     Case::sick("lockosthread_handoff -ps 1", pattern("locked_thread_handoff")),
     Case::sick("wakep_churn -ps 64", pattern("wake_churn")),
     Case::idle("ok_long_cgo -ps 2"),
@@ -122,6 +129,7 @@ pub const VARIATIONS: &[Case] = &[
     Case::busy("ok_busy -work pingpong"),
     Case::busy("ok_busy -work gosched"),
     Case::busy("ok_busy -work gc"),
+    Case::busy("ok_busy -work batch"),
     Case::busy("ok_busy -work pool"),
     Case::busy("ok_busy -work limit"),
     Case::idle("caddy"),

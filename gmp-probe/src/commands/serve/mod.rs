@@ -7,6 +7,7 @@ mod recorder;
 mod scout;
 
 use super::{
+    logging::say,
     select::parse_pid,
     signals::StopSignals,
     tracing::{Tracing, block_on, open_once_started},
@@ -14,6 +15,7 @@ use super::{
 use crate::{
     capture::{Capacity, Collector, Options},
     event::Ending,
+    plural::counted,
     target::{Target, process::Process},
 };
 use anyhow::{Context, Result, anyhow, ensure};
@@ -77,6 +79,8 @@ fn parse_address(text: &str) -> Result<SocketAddr, &'static str> {
     let candidates = match (text.parse(), text.strip_prefix(':').map(str::parse)) {
         (Ok(port), _) => return Ok((Ipv4Addr::LOCALHOST, port).into()),
         (_, Some(Ok(port))) => return Ok((Ipv4Addr::UNSPECIFIED, port).into()),
+        // The resolver would take a larger number for an address.
+        _ if text.parse::<u64>().is_ok() => return Err("a port is at most 65535"),
         _ => text.to_socket_addrs().or_else(|_| (text, DEFAULT_PORT).to_socket_addrs()),
     };
     let address = candidates.ok().and_then(|all| all.min_by_key(SocketAddr::is_ipv6));
@@ -182,11 +186,9 @@ fn watch(target: Target, collector: &mut Collector, fleet: &mut Fleet) -> Result
 
 fn announce(watched: usize, all: bool, address: SocketAddr) -> Result<()> {
     ensure!(all || watched > 0, "none of the processes can be watched");
-    let plural = if watched == 1 { "" } else { "es" };
+    let watched = counted(watched, "Go process");
     let later = if all { " and any that start" } else { "" };
-    anstream::eprintln!(
-        "Watching {watched} Go process{plural}{later}; metrics are at http://{address}/metrics"
-    );
+    say!("Watching {watched}{later}; metrics are at http://{address}/metrics");
     Ok(())
 }
 
@@ -200,6 +202,7 @@ mod tests {
         assert_eq!(parsed("9100").unwrap(), "127.0.0.1:9100");
         assert_eq!(parsed("127.0.0.2").unwrap(), "127.0.0.2:9464");
         assert_eq!(parsed("[::1]:1").unwrap(), "[::1]:1");
+        assert_eq!(parsed("99999"), Err("a port is at most 65535"));
         assert_eq!(parsed(":9100").unwrap(), "0.0.0.0:9100");
     }
 

@@ -2,7 +2,7 @@
 
 use super::archive::Archive;
 use crate::{
-    commands::tracing::parse_threshold,
+    commands::{logging::say, options::parse_threshold},
     diagnose::Criteria,
     event::{Ending, Event, What},
     model::{Cause, Kind, Model},
@@ -142,7 +142,7 @@ impl Recorder {
 impl Outcomes {
     fn note(&self, subject: &str, stored: Result<PathBuf>) {
         match &stored {
-            Ok(path) => anstream::eprintln!("Recorded {}", path.display()),
+            Ok(path) => say!("Recorded {}", path.display()),
             Err(error) => log::warn!("no recording of {subject}: {error:#}"),
         }
         if stored.is_ok() { &self.saved } else { &self.failed }.fetch_add(1, Relaxed);

@@ -5,8 +5,9 @@ mod screen;
 mod session;
 
 use super::{
+    destination::Destination,
     list::listing,
-    options::{parse_duration, stdout},
+    options::parse_duration,
     select::Selection,
     signals::StopSignals,
     tracing::{ONE_PROCESS, Tracing, block_on, open_once_started},
@@ -96,7 +97,7 @@ async fn pick(
 }
 
 async fn print_lines(session: &mut Session, signals: &mut StopSignals) -> Result<()> {
-    let mut out = stdout();
+    let mut out = Destination::stdout()?;
     while session.ending().is_none() {
         tokio::select! {
             () = session.wait() => {}

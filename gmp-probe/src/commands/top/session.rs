@@ -3,6 +3,7 @@
 use super::readings::Readings;
 use crate::{
     capture::{Collector, Options},
+    commands::logging::say,
     diagnose::Criteria,
     event::{Ending, Event, What},
     output::top::{History, Scene},
@@ -62,7 +63,7 @@ impl Session {
         let version = target.go_version().to_string();
         let mut collector = Collector::start(options)?;
         collector.watch(target, &mut outlet.sink())?;
-        anstream::eprintln!("Watching {} (pid {}, {version})", process.name(), process.pid());
+        say!("Watching {} (pid {}, {version})", process.name(), process.pid());
         let now = Instant::now();
         let deadline = duration.and_then(|duration| now.checked_add(duration));
         let next_scene = now + SCENE_PERIOD;

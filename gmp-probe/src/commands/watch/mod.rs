@@ -1,14 +1,16 @@
 //! The main job: watch one process for a while, and report.
 
 mod outlet;
+mod program;
 
 use super::{
-    launch::HeldProgram,
-    options::parse_duration,
-    results::{Output, Results},
+    logging::say,
+    options::{parse_duration, parse_threshold},
+    results::{Format, Output, Results},
     select::Selection,
     signals::StopSignals,
-    tracing::{ONE_PROCESS, Tracing, block_on, open_once_started, parse_threshold},
+    tracing::{ONE_PROCESS, Tracing, block_on, open_once_started},
+    usage::Usage,
 };
 use crate::{
     capture::{Collector, Options},
@@ -16,18 +18,15 @@ use crate::{
     event::Ending,
     model::Model,
     recording::{NewFile, Recorder},
-    target::{TargetError, process::Process},
 };
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, ensure};
 use gmp_probe_common::{ids::Pid, time::Nanos};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 use outlet::Outlet;
 use std::{
     ffi::OsString,
-    io,
-    path::PathBuf,
-    process::{Child, ExitCode, Stdio},
-    sync::Arc,
+    path::{self, Path, PathBuf},
+    process::ExitCode,
     time::Duration,
 };
 use tokio::time::Instant;
@@ -35,8 +34,6 @@ use tokio::time::Instant;
 const DEFAULT_DURATION: Duration = Duration::from_secs(10);
 /// How long the capture goes on after the stall that `--until` waited for.
 const AFTERMATH: Duration = Duration::from_secs(2);
-/// For `env`, `taskset` or a script to get to the Go program.
-const LONGEST_WRAPPER: Duration = Duration::from_secs(5);
 
 #[derive(clap::Args)]
 #[command(group = Selection::required().arg("program"))]
@@ -55,7 +52,7 @@ pub struct Args {
     #[arg(short, long, value_name = "TIME", value_parser = parse_duration)]
     duration: Option<Duration>,
 
-    /// Wait for a stall this long, then report the seconds around it
+    /// Wait for a stall this long, then report the seconds around it; --events waits too
     #[arg(short, long, value_name = "TIME", value_parser = parse_threshold)]
     until: Option<Nanos>,
 
@@ -73,10 +70,17 @@ pub fn run(args: Args) -> Result<ExitCode> {
 
 /// Opens the files, so that a mistake in their names shows before the capture.
 fn open_outlet(args: &Args, criteria: Criteria) -> Result<Outlet> {
-    ensure!(
-        args.record.is_none() || args.record != args.output.path,
-        "--record and --output name the same file; give each its own"
-    );
+    if let Some(record) = &args.record {
+        ensure!(record != Path::new("-"), Usage("--record needs a file's name"));
+        let is_it = |output| path::absolute(output).ok() == path::absolute(record).ok();
+        ensure!(
+            !args.output.file().is_some_and(is_it),
+            Usage("--record and --output name the same file; give each its own")
+        );
+        if Format::suggested_by(record).is_some() {
+            log::warn!("--record makes a recording whatever its name; --output makes a report");
+        }
+    }
     let results = Results::open(&args.output, criteria)?;
     let file = args.record.as_deref().map(NewFile::create).transpose()?;
     let recorder = file.map(|file| Recorder::start(file, criteria)).transpose()?;
@@ -102,7 +106,7 @@ async fn watch(args: Args) -> Result<ExitCode> {
         (attach().with_context(|| format!("cannot trace pid {pid}"))?, pid, None)
     } else {
         let mut collector = Collector::start(options)?;
-        let child = launch(&args, &mut collector, &mut outlet).await?;
+        let child = program::start(&args, &mut collector, &mut outlet, &mut signals).await?;
         (collector, Pid(child.id()), Some(child))
     };
 
@@ -129,59 +133,21 @@ async fn watch(args: Args) -> Result<ExitCode> {
         if let Some(stall) = outlet.poll_trigger() {
             progress.finish_and_clear();
             let more = if stall.longest.ongoing { " so far" } else { "" };
-            anstream::eprintln!("Caught a stall of {}{more}", stall.delay());
+            say!("Caught a stall of {}{more}", stall.delay());
             deadline = deadline.into_iter().chain([Instant::now() + AFTERMATH]).min();
             at_deadline = Ending::Triggered;
         }
-        outlet.flush()?;
+        if let Err(error) = outlet.flush() {
+            collector.release(pid, Ending::Interrupted, &mut outlet.sink())?;
+            return outlet.finish_recording().and(Err(error.into()));
+        }
         progress.set_position(began.elapsed().as_millis() as u64);
     }
     progress.finish_and_clear();
 
     let status = outlet.finish()?;
-    child.map(take_leave).transpose()?;
+    child.map(program::take_leave).transpose()?;
     Ok(status)
-}
-
-/// Starts the program under the probes, and returns once it is a Go program.
-async fn launch(args: &Args, collector: &mut Collector, outlet: &mut Outlet) -> Result<Child> {
-    let output =
-        if args.output.can_share_stdout() { Stdio::inherit() } else { io::stderr().into() };
-    let held = HeldProgram::fork(&args.program, output)?;
-    let pid = held.pid();
-    collector.await_program(Arc::new(Process::open(pid)?), &mut outlet.sink())?;
-    let child = held.release()?;
-    let (deadline, mut refusal) = (Instant::now() + LONGEST_WRAPPER, None);
-    while outlet.model().and_then(Model::program).is_none() {
-        let exited = collector.pids().next().is_none();
-        if exited || Instant::now() > deadline {
-            take_leave(child)?;
-            return Err(match refusal {
-                Some(refusal @ (TargetError::NotGo { .. } | TargetError::Unsupported { .. })) => {
-                    anyhow!(
-                        "{refusal}; a wrapper must `exec` the Go program, and `go run` does not"
-                    )
-                }
-                _ => anyhow!(
-                    "pid {pid} exited before a Go runtime was seen in it; give a Go program that runs for longer"
-                ),
-            });
-        }
-        collector.wait().await;
-        collector.collect(&mut outlet.sink())?;
-        refusal = collector.take_refusals().pop().map(|(_, latest)| latest).or(refusal);
-    }
-    Ok(child)
-}
-
-/// gmp-probe never signals a target, not even one that it started.
-fn take_leave(mut child: Child) -> Result<()> {
-    match child.try_wait()? {
-        None => log::warn!("pid {} is still running", child.id()),
-        Some(status) if !status.success() => log::warn!("the program ended with {status}"),
-        Some(_) => {}
-    }
-    Ok(())
 }
 
 /// Says that the probes are live, and returns a bar that shows only on a terminal.
@@ -195,7 +161,7 @@ fn announce(model: &Model, duration: Option<Duration>, args: &Args) -> ProgressB
             format!("until a stall of {stall}, for {duration} at most")
         }
     };
-    anstream::eprintln!(
+    say!(
         "Watching {} (pid {}, {version}) {until}; Ctrl-C ends early",
         model.name(),
         model.host().pid

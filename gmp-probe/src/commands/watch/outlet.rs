@@ -90,6 +90,11 @@ impl Outlet {
         self.results.flush()
     }
 
+    /// For when the results can no longer be written.
+    pub fn finish_recording(self) -> Result<()> {
+        self.recorder.map_or(Ok(()), Recorder::finish)
+    }
+
     /// The results come first: a recording that has failed must not cost them.
     pub fn finish(mut self) -> Result<ExitCode> {
         if let Some(Vigil { model: Some(model), trigger, .. }) = &self.vigil {

@@ -4,6 +4,7 @@ use super::{
     glyphs,
     scene::{Scene, Trend},
 };
+use crate::plural::counted;
 use gmp_probe_common::time::Nanos;
 use ratatui::{
     Frame,
@@ -24,7 +25,8 @@ pub fn draw(frame: &mut Frame, area: Rect, scene: &Scene, paused: bool) {
     let clock = format!(" {} UTC", scene.clock.strftime("%T"));
     left_and_right(frame, title, name.collect(), Line::from(vec![pause, clock.into()]));
 
-    let lost = (scene.lost_events > 0).then(|| format!(" {} events lost", scene.lost_events).red());
+    let lost = (scene.lost_events > 0)
+        .then(|| format!(" {} lost", counted(scene.lost_events, "event")).red());
     let cost = scene.cost.map(|share| format!(" cost {:.2}%", share * 100.0).into());
     left_and_right(frame, counts, population(scene), lost.into_iter().chain(cost).collect());
 

@@ -63,10 +63,14 @@ impl History {
         let (model, capture) = (self.analysis.model()?, self.analysis.capture()?);
         let Recent { tracks, trends, episodes, scheduler } = &mut self.recent;
         let watched = model.watched();
+        let ongoing = model.ongoing_episode();
+        ongoing
+            .iter()
+            .filter(|it| matches!(it.cause, Cause::Found(_)))
+            .for_each(|it| trends.note_stall(it));
         let (end, spans) = (cell_of(watched.to - LAG), trends.close(model));
 
         episodes.retain(|episode| watched.to - episode.during.to < CELL * CELLS_KEPT as u64);
-        let ongoing = model.ongoing_episode();
         let stalls = || episodes.iter().chain(&ongoing);
         let mut ledger = Ledger::new(self.criteria);
         (stalls().filter(|episode| watched.to - episode.during.to < FINDINGS_WINDOW))
@@ -85,6 +89,7 @@ impl History {
             cost: trends.cost,
             trends: trends.past.iter().copied().collect(),
             has_cpu_limit: model.cpu_limit().is_some(),
+            is_stopped: model.stopped_since().is_some(),
             verdicts,
             stalls: stall_cells(stalls(), cell_of(watched.from), end),
             threshold: self.criteria.threshold,

@@ -9,7 +9,7 @@ use super::{
     verdicts,
     view::Page,
 };
-use crate::output::text::Part;
+use crate::{output::text::Part, plural::counted};
 use ratatui::{
     Frame,
     layout::Rect,
@@ -78,7 +78,10 @@ fn goroutines(scene: &Scene) -> (String, Vec<Line<'static>>) {
     });
     let headings = Line::styled(row("COUNT", "STATE", "FUNCTION"), HEADING);
     let (total, age) = (census.goroutines.total, scene.census_age.as_secs_f64());
-    (format!("{total} goroutines, {age:.0} s ago"), [headings].into_iter().chain(groups).collect())
+    (
+        format!("{}, {age:.0} s ago", counted(total, "goroutine")),
+        [headings].into_iter().chain(groups).collect(),
+    )
 }
 
 fn finding(verdict: &Verdict, width: usize) -> Vec<Line<'static>> {

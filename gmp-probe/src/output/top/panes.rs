@@ -68,8 +68,10 @@ impl View {
         let title = format!("Findings of the last {window:.0} s");
         let mut text = Text::from(rule(title, position(&shown, len), area.width));
         text.extend(shown.map(|line| finding(&self.scene.verdicts[line], style(line))));
+        if self.scene.is_stopped {
+            text.push_line("The process is stopped".red().bold());
         // Before the model has had time to judge, silence means nothing.
-        if len == 0 && self.scene.watched >= CELL {
+        } else if len == 0 && self.scene.watched >= CELL {
             text.push_line("No scheduler problem".green().bold());
         }
         text

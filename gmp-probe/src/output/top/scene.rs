@@ -29,6 +29,7 @@ pub struct Scene {
     /// Oldest first, one for each scene so far.
     pub trends: Vec<Trend>,
     pub has_cpu_limit: bool,
+    pub is_stopped: bool,
     pub verdicts: Vec<Verdict>,
     /// The longest stall in each cell, oldest first.
     pub stalls: Vec<Nanos>,

@@ -35,7 +35,7 @@ pub fn of_growth(finding: &dump::Finding) -> Verdict {
     let (growth, _) = finding.evidence.split_once(" in ").unwrap_or_default();
     Verdict {
         severity: finding.severity,
-        kind: "goroutine_growth",
+        kind: finding.kind.name(),
         summary: finding.summary.into(),
         harm: growth.into(),
         parts: vec![

@@ -117,7 +117,13 @@ impl<'a> Function<'a> {
     }
 
     fn location(&self, values: &PcValues, function: String, id: FuncId, pc: Address) -> Location {
-        let line = values.get(self.record.pcln, pc).unwrap_or(0);
+        let line_at = |pc| values.get(self.record.pcln, pc);
+        // The compiler puts the jump of an empty endless loop on line 1.
+        let line = line_at(pc)
+            .filter(|line| *line > 1)
+            .or_else(|| line_at(Address(pc.0.wrapping_sub(1))))
+            .or_else(|| line_at(pc))
+            .unwrap_or(0);
         Location { function, file: self.file(values, pc).unwrap_or_default(), line, id }
     }
 

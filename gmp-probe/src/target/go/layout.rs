@@ -155,6 +155,12 @@ impl GoBinary {
             template_thread: required("runtime.templateThread")?,
             goroutine_ready: optional("runtime.goroutineReady"),
             send_time: optional("time.sendTime"),
+            gcenable: required("runtime.gcenable")?,
+            wake_scavenger: required(self.since(
+                19,
+                "runtime.bgscavenge.func1",
+                "runtime.(*scavengerState).init.func1",
+            ))?,
         })
     }
 
@@ -176,7 +182,6 @@ impl GoBinary {
             alllink: m.near("alllink")?,
             lockedg: m.near("lockedg")?,
             syscalltick: m.offset("syscalltick")?,
-            reserved: 0,
         })
     }
 
@@ -221,6 +226,7 @@ impl GoBinary {
             preempt: g.near("preempt")?,
             tracking_seq: g.near("trackingSeq")?,
             startpc: g.near("startpc")?,
+            gopc: g.offset("gopc")?,
         })
     }
 

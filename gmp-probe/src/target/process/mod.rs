@@ -129,6 +129,11 @@ impl Process {
         &self.name
     }
 
+    /// After an exec, that of the new program.
+    pub fn name_now(&self) -> Option<String> {
+        Some(full_name(&self.dir.bytes("comm").ok()?, &self.dir.link("exe").ok()?))
+    }
+
     pub fn memory(&self) -> Memory {
         Memory::of(self.pid)
     }

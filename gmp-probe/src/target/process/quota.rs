@@ -5,7 +5,7 @@ use super::{
     cgroup::{Cgroup, Membership, Version},
     proc_dir::field,
 };
-use crate::sanitise::sanitise;
+use crate::{plural::counted, sanitise::sanitise};
 use gmp_probe_common::time::Nanos;
 use serde::Serialize;
 use std::{fmt, fs::File, os::unix::ffi::OsStrExt, os::unix::fs::FileExt};
@@ -41,7 +41,7 @@ impl CpuLimit {
 impl fmt::Display for CpuLimit {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let cpus = (self.cpus() * 1000.0).round() / 1000.0;
-        write!(f, "{cpus} CPU{}", if cpus == 1.0 { "" } else { "s" })
+        f.write_str(&counted(cpus, "CPU"))
     }
 }
 

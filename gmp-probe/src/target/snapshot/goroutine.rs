@@ -67,7 +67,7 @@ pub struct Goroutine {
 
 pub(super) struct GoroutineFields {
     pub bytes: usize,
-    gopc: Offset,
+
     lockedm: Offset,
     sched_lr: Offset,
     waitreason: Offset,
@@ -79,7 +79,7 @@ impl GoroutineFields {
         let g = binary.fields(RuntimeStruct::G)?;
         Ok(Self {
             bytes: struct_bytes(&g)?,
-            gopc: g.offset("gopc")?,
+
             lockedm: g.offset("lockedm")?,
             sched_lr: g.offset("sched.lr")?,
             waitreason: g.offset("waitreason")?,
@@ -118,7 +118,7 @@ impl Reader<'_> {
             id: g.get(fields.goid),
             status,
             start: g.get(fields.startpc),
-            created_at: g.get(self.g.gopc),
+            created_at: g.get(fields.gopc),
             wait_reason: if waits { g.get(self.g.waitreason) } else { 0 },
             waiting_since: if waits || status == GStatus::Syscall {
                 g.get(self.g.waitsince)

@@ -1,0 +1,46 @@
+//! A result as text or JSON, and the exit status that goes with it.
+
+use super::destination::Destination;
+use anyhow::Result;
+use serde::Serialize;
+use std::{
+    io::{self, Write},
+    process::ExitCode,
+};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+pub enum TextOrJson {
+    #[default]
+    Text,
+    Json,
+}
+
+impl TextOrJson {
+    pub fn print(
+        self,
+        value: &impl Serialize,
+        text: impl FnOnce(&mut Destination) -> io::Result<()>,
+    ) -> Result<()> {
+        self.write(value, &mut Destination::stdout()?, text)
+    }
+
+    pub fn write<W: Write>(
+        self,
+        value: &impl Serialize,
+        out: &mut W,
+        text: impl FnOnce(&mut W) -> io::Result<()>,
+    ) -> Result<()> {
+        match self {
+            Self::Text => text(out)?,
+            Self::Json => {
+                serde_json::to_writer_pretty(&mut *out, value)?;
+                writeln!(out)?;
+            }
+        }
+        Ok(out.flush()?)
+    }
+}
+
+pub fn exit_status(failed_check: bool) -> ExitCode {
+    if failed_check { ExitCode::from(3) } else { ExitCode::SUCCESS }
+}

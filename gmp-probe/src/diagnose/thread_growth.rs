@@ -1,0 +1,120 @@
+//! Goroutines that keep taking new threads, by blocking in a call or under `LockOSThread`.
+
+use super::finding::outline;
+use crate::{
+    event::{Event, Sleep, What},
+    frame::Frame,
+    model::{Distribution, Interval, Kind, Model, Suspect, Suspects, is_call},
+    report::{Finding, Severity},
+};
+use gmp_probe_common::{
+    ids::Tid,
+    kinds::SleepReason,
+    time::{Nanos, Timestamp},
+};
+use rustc_hash::FxHashMap;
+use std::sync::Arc;
+
+/// A new thread is put down to one that blocked no longer ago than a retake takes.
+const RETAKE_WITHIN: Nanos = Nanos::from_millis(50);
+const NOTE_FROM: u64 = 16;
+const PROBLEM_FROM: u64 = 50;
+/// Threads that all start within this are one burst, as when a pool is filled.
+const ONE_BURST: Nanos = Nanos::from_millis(200);
+const BURST_PROBLEM_FROM: u64 = 200;
+const MAX_SITES: usize = 4096;
+
+/// The threads that are blocked at one line of the program.
+#[derive(Default)]
+struct Crowd {
+    now: u64,
+    most: u64,
+}
+
+#[derive(Default)]
+pub struct ThreadGrowth {
+    /// With the line, if that is known.
+    blocked: FxHashMap<Tid, Option<Arc<Frame>>>,
+    most_blocked: u64,
+    last_blocked_at: Timestamp,
+    crowds: FxHashMap<Arc<Frame>, Crowd>,
+    /// By how much each crowd has grown: a frequent short call costs few threads.
+    callers: Suspects,
+    /// The time that each new thread took to start.
+    starts: Distribution,
+    started: Option<Interval>,
+}
+
+fn keeps_its_thread(reason: SleepReason) -> bool {
+    is_call(reason) || reason == SleepReason::LockedGoroutine
+}
+
+impl ThreadGrowth {
+    #[inline]
+    pub fn note(&mut self, event: &Event) {
+        match &event.what {
+            What::Sleep(sleep) if keeps_its_thread(sleep.reason) => {
+                self.last_blocked_at = event.at;
+                if self.block(sleep)
+                    && let Some(stack) = &sleep.stack
+                {
+                    self.callers.accuse(&Suspect::Code(stack.clone()), 1.0);
+                }
+            }
+            What::AsleepAtStart(sleep) if keeps_its_thread(sleep.reason) => _ = self.block(sleep),
+            What::Resume(absence)
+                if absence.new_thread && event.at - self.last_blocked_at < RETAKE_WITHIN =>
+            {
+                self.starts.record(event.at - absence.runnable_at);
+                self.started.get_or_insert(Interval::new(event.at, event.at)).to = event.at;
+            }
+            What::Resume(absence)
+                if keeps_its_thread(absence.reason) || absence.left_at == Timestamp::NEVER =>
+            {
+                self.unblock(absence.tid);
+            }
+            What::Exit { tid } => self.unblock(*tid),
+            _ => {}
+        }
+    }
+
+    /// Returns whether its crowd has never been so large.
+    fn block(&mut self, sleep: &Sleep) -> bool {
+        self.unblock(sleep.tid);
+        let site = sleep.stack.as_ref().map(|stack| stack.culprit().clone());
+        let site = site.filter(|it| self.crowds.len() < MAX_SITES || self.crowds.contains_key(it));
+        self.blocked.insert(sleep.tid, site.clone());
+        self.most_blocked = self.most_blocked.max(self.blocked.len() as u64);
+        let Some(crowd) = site.map(|site| self.crowds.entry(site).or_default()) else {
+            return false;
+        };
+        crowd.now += 1;
+        let has_grown = crowd.now > crowd.most;
+        crowd.most = crowd.most.max(crowd.now);
+        has_grown
+    }
+
+    fn unblock(&mut self, tid: Tid) {
+        if let Some(crowd) =
+            self.blocked.remove(&tid).flatten().and_then(|it| self.crowds.get_mut(&it))
+        {
+            crowd.now -= 1;
+        }
+    }
+
+    pub fn finding(&self, model: &Model) -> Option<Finding> {
+        let (created, blocked, span) = (self.starts.count, self.most_blocked, self.started?.len());
+        let severity = match created.min(blocked) {
+            ..NOTE_FROM => return None,
+            BURST_PROBLEM_FROM.. => Severity::Problem,
+            PROBLEM_FROM.. if span > ONE_BURST => Severity::Problem,
+            _ => Severity::Note,
+        };
+        Some(Finding {
+            evidence: vec![format!(
+                "{created} threads were created in {span}; up to {blocked} were blocked at once."
+            )],
+            ..outline(Kind::ThreadGrowth, severity, &self.starts, &self.callers, model)
+        })
+    }
+}
