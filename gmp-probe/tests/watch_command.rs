@@ -99,9 +99,10 @@ fn a_closed_pipe_ends_the_stream_quietly() -> Result<()> {
 #[test]
 fn a_hangup_ends_the_capture_unless_it_runs_under_nohup() -> Result<()> {
     let fixture = Fixture::lasting("ok_idle_server", &[])?;
-    for (wrapper, ending) in [("env", "interrupted"), ("nohup", "time_up")] {
+    // The tests themselves may run under nohup.
+    for (wrapper, ending) in [("--default-signal=HUP", "interrupted"), ("nohup", "time_up")] {
         let options = ["--duration", "2", "--format", "json", "--pid", &fixture.pid().to_string()];
-        let mut probe = Probe::spawn(Command::new(wrapper).arg(GMP_PROBE).args(options))?;
+        let mut probe = Probe::spawn(Command::new("env").args([wrapper, GMP_PROBE]).args(options))?;
         probe.process.signal(Signal::HUP)?;
         assert_eq!(probe.report()?["capture"]["ending"], ending);
     }
