@@ -46,6 +46,9 @@ pub fn run(args: Args) -> Result<ExitCode> {
         block_on(count_for(duration, &mut dumper, target.process().pid()))?;
     }
     let dump = dumper.finish()?;
+    if args.duration.is_some() && dump.duration.is_none() {
+        say!("gmp-probe: it ended too early to judge growth; wait longer, or shorten --duration");
+    }
     args.format.print(&dump, |out| output::dump::write(out, &dump, args.all))?;
     Ok(exit_status(args.check && dump.has_problem()))
 }

@@ -1,6 +1,8 @@
 //! Takes a dump.
 
-use super::{Dump, Goroutines, Proc, SCHEMA, Subject, Thread, growing_groups, stuck};
+use super::{
+    Dump, Goroutines, Proc, SCHEMA, Subject, Thread, growing_groups, growth::FEWEST_COUNTS, stuck,
+};
 use crate::target::{
     Symboliser, Target,
     snapshot::{CensusDepth, Reader, Snapshot},
@@ -34,7 +36,8 @@ impl<'t> Dumper<'t> {
             CensusDepth::Stacks(&snapshot.threads),
             &mut symbols,
         )?);
-        let duration = (counts.len() > 1).then(|| counts[counts.len() - 1].at - counts[0].at);
+        let duration =
+            (counts.len() >= FEWEST_COUNTS).then(|| counts[counts.len() - 1].at - counts[0].at);
 
         let mut findings = standstill.findings(&reader, &snapshot, &mut symbols)?;
         findings.extend(growing_groups(&counts));

@@ -7,6 +7,8 @@ use std::{borrow::Borrow, cmp::Reverse};
 
 /// Less than this is a handful of new connections.
 const MIN_GROWTH: u64 = 10;
+/// Two counts cannot tell a leak from requests in flight.
+pub const FEWEST_COUNTS: usize = 3;
 
 /// Judges successive `counts` of one depth, oldest first. The fastest growth comes first.
 pub fn growing_groups(counts: &[impl Borrow<Goroutines>]) -> Vec<Finding> {

@@ -214,12 +214,16 @@ fn a_leak_is_found_beside_a_larger_group_that_stays() -> Result<()> {
 }
 
 #[test]
-fn ctrl_c_ends_a_count_with_the_dump() -> Result<()> {
+fn an_early_ctrl_c_gives_the_dump_and_no_verdict_on_growth() -> Result<()> {
     let puppet = parked(Version::NEWEST, &["goroutines 7"])?;
     let mut dump = Process::spawn(&mut puppet.probe(&["dump", "-d", "1h", "--format", "json"]))?;
     dump.await_stderr("Counting")?;
     dump.signal(Signal::INT)?;
-    assert_eq!(group(&dump.finish()?.succeeded()?.json()?, "main.receive")["count"], 7);
+    let outcome = dump.finish()?.succeeded()?;
+    assert!(outcome.stderr.contains("too early to judge growth"), "{}", outcome.stderr);
+    let dump = outcome.json()?;
+    assert_eq!(group(&dump, "main.receive")["count"], 7);
+    assert_eq!(dump["duration_ns"], Value::Null);
     Ok(())
 }
 
