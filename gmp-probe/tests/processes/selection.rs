@@ -80,6 +80,35 @@ fn go_processes_are_listed_and_selected_by_name_or_container() -> Result<()> {
 }
 
 #[test]
+fn a_pod_is_named_from_a_container_that_lacks_the_hosts_files() -> Result<()> {
+    let id = "c0ffee".repeat(11)[..64].to_owned();
+    let pod = Cgroup::new("cpu")?;
+    let container = pod.child(&id)?;
+    let host = Host::new()?;
+    let app = Puppet::spawn(&mut host.command(build("parked", Version::NEWEST)?))?;
+    container.admit(app.pid)?;
+    let on_host = |script: &str| run(host.command("sh").args(["-ec", script]))?.succeeded();
+    let named = || {
+        let script = "mount -t tmpfs none /run && exec \"$0\" list --format json";
+        let list =
+            on_host(&format!("exec unshare --mount sh -c '{script}' {GMP_PROBE}"))?.json()?;
+        anyhow::Ok(json!([list[1]["container"]["pod"], list[1]["container"]["name"]]))
+    };
+
+    let bundle = format!("/run/containerd/io.containerd.runtime.v2.task/k8s.io/{id}");
+    on_host(&format!("mount -t tmpfs none /run; mkdir -p {bundle}; mkfifo {bundle}/config.json"))?;
+    assert_eq!(named()?, json!([null, null]));
+
+    let description = json!({ "annotations": {
+        "io.kubernetes.cri.container-name": "app",
+        "io.kubernetes.cri.sandbox-name": "checkout-7d9f",
+    }});
+    on_host(&format!("cd {bundle}; rm config.json; echo '{description}' > config.json"))?;
+    assert_eq!(named()?, json!(["checkout-7d9f", "app"]));
+    Ok(())
+}
+
+#[test]
 fn a_name_cannot_steer_the_terminal() -> Result<()> {
     let mut host = Host::new()?;
     host.init.order("rename a\x1b[2J) \u{202e}ééé")?;

@@ -1,14 +1,25 @@
 //! Which container a process is in, from its cgroup and the runtime's files on the host.
 
-use super::Process;
+use super::{
+    Process,
+    proc_dir::{ProcDir, open_regular},
+};
 use crate::sanitise::sanitise;
+use gmp_probe_common::ids::Pid;
 use procfs::ProcessCGroups;
 use serde::Serialize;
 use serde_json::Value;
-use std::{fmt, fs};
+use std::{
+    fmt,
+    io::{BufReader, Read},
+    path::Path,
+};
 
 const ID_DIGITS: usize = 64;
 const SHORT_ID_DIGITS: usize = 12;
+const INIT: Pid = Pid(1);
+/// To a sidecar, pid 1 is the target, which may keep anything under a description's name.
+const MAX_DESCRIPTION_BYTES: u64 = 4 << 20;
 
 /// Where containerd, CRI-O and Docker describe the container whose id stands for `{}`.
 const DESCRIPTIONS: [&str; 4] = [
@@ -57,11 +68,18 @@ impl Process {
     pub fn container(&self) -> Option<Container> {
         let ProcessCGroups(groups) = self.dir.parse("cgroup").ok()?;
         let id = groups.iter().find_map(|group| container_id(&group.pathname))?;
-        let description = DESCRIPTIONS
-            .iter()
-            .find_map(|path| serde_json::from_slice(&fs::read(path.replace("{}", id)).ok()?).ok());
+        // A DaemonSet's pod has the host's files only through the root of the host's pid 1.
+        let mut viewers = [ProcDir::own(), ProcDir::open(INIT)].into_iter().flatten();
+        let description = viewers.find_map(|viewer| description(id, &viewer));
         Some(Container::described(id, &description.unwrap_or_default()))
     }
+}
+
+fn description(id: &str, viewer: &ProcDir) -> Option<Value> {
+    DESCRIPTIONS.iter().find_map(|path| {
+        let file = viewer.handle_in_root(Path::new(&path.replace("{}", id))).and_then(open_regular);
+        serde_json::from_reader(BufReader::new(file.ok()?.take(MAX_DESCRIPTION_BYTES))).ok()
+    })
 }
 
 /// Every common runtime names the cgroup after the id. The last is the innermost container's.

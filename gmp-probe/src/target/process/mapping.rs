@@ -1,18 +1,15 @@
 //! What a process has mapped, and the files behind it.
 
-use super::{Process, ProcessError};
+use super::{Process, ProcessError, proc_dir::open_regular};
 use crate::sanitise::sanitise;
 use anyhow::Context;
 use gmp_probe_common::ids::Address;
-use rustix::fs::{FileType, fstat};
+use rustix::fs::fstat;
 use std::{
     ffi::OsStr,
     fs::File,
     io,
-    os::{
-        fd::{AsRawFd, OwnedFd},
-        unix::ffi::OsStrExt,
-    },
+    os::{fd::OwnedFd, unix::ffi::OsStrExt},
     path::{Path, PathBuf},
 };
 
@@ -109,13 +106,6 @@ impl Process {
             Ok(file)
         })
     }
-}
-
-fn open_regular(handle: OwnedFd) -> io::Result<File> {
-    if !FileType::from_raw_mode(fstat(&handle)?.st_mode).is_file() {
-        return Err(io::Error::other("it is not a regular file"));
-    }
-    File::open(format!("/proc/self/fd/{}", handle.as_raw_fd()))
 }
 
 #[cfg(test)]

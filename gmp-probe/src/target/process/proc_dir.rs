@@ -3,13 +3,15 @@
 use super::ProcessError;
 use gmp_probe_common::ids::Pid;
 use procfs::FromRead;
-use rustix::fs::{CWD, Dir, Mode, OFlags, ResolveFlags, openat, openat2, readlinkat};
+use rustix::fs::{
+    CWD, Dir, FileType, Mode, OFlags, ResolveFlags, fstat, openat, openat2, readlinkat,
+};
 use std::{
     ffi::OsString,
     fs::File,
     io::{self, Read},
     os::{
-        fd::{AsFd, OwnedFd},
+        fd::{AsFd, AsRawFd, OwnedFd},
         unix::ffi::OsStringExt,
     },
     path::{Path, PathBuf},
@@ -80,6 +82,14 @@ impl ProcDir {
     pub fn entries(&self, name: &str) -> Result<Vec<String>, ProcessError> {
         entries(&self.fd, Path::new(name), |_| true).map_err(|error| self.error(error))
     }
+}
+
+/// Opens a [`HANDLE`] for reading.
+pub(super) fn open_regular(handle: OwnedFd) -> io::Result<File> {
+    if !FileType::from_raw_mode(fstat(&handle)?.st_mode).is_file() {
+        return Err(io::Error::other("it is not a regular file"));
+    }
+    File::open(format!("/proc/self/fd/{}", handle.as_raw_fd()))
 }
 
 /// The names in a directory that `keep` accepts, without `.` and `..`.
