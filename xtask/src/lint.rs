@@ -14,7 +14,7 @@ const DENY_WARNINGS: [&str; 3] = ["--", "--deny", "warnings"];
 
 pub fn run() -> Result<()> {
     let sh = workspace::shell()?;
-    let checks = [rust, bpf_programs, fuzzers, go, licences, workflows];
+    let checks = [rust, bpf_programs, fuzzers, go, licences, workflows, image_context];
     // One failure does not hide the others.
     let failures: Vec<_> = checks.iter().filter_map(|check| check(&sh).err()).collect();
     for failure in &failures {
@@ -92,6 +92,15 @@ fn workflows(sh: &Shell) -> Result<()> {
     })?;
     let workflows = sh.read_dir(".github/workflows")?;
     Ok(cmd!(sh, "{actionlint} {workflows...}").run()?)
+}
+
+/// A wildcard for Cargo's `target` would also keep the module `target` out of the image's build.
+fn image_context(sh: &Shell) -> Result<()> {
+    for line in sh.read_file(".dockerignore")?.lines() {
+        let is_one_path = line.starts_with('/') && !line.contains(['*', '?', '[']);
+        ensure!(is_one_path, ".dockerignore has the pattern {line}; name each path from the root");
+    }
+    Ok(())
 }
 
 /// The path of a checker: conda-forge's build where that can be had, since `compile` takes minutes.
