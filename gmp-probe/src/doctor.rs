@@ -1,7 +1,7 @@
 //! Checks whether this host, and a process on it, can be traced.
 
 use crate::{
-    capture::{Collector, Options, kernel},
+    capture::{Collector, Options, UPROBE_NEEDS, kernel},
     event::{Ending, Event, What},
     target::{
         Target,
@@ -203,6 +203,6 @@ fn attachment(mut collector: Collector, target: Target) -> Check {
     Check::warning(
         NAME,
         format!("{} cannot attach; verdicts stand, with fewer steps", names.join(", ")),
-        "Uprobes need a kernel with CONFIG_UPROBE_EVENTS, and on recent kernels CAP_SYS_ADMIN.",
+        UPROBE_NEEDS,
     )
 }

@@ -6,6 +6,9 @@ use anyhow::Result;
 use gmp_probe_common::{ids::Pid, kinds::Hook};
 use std::thread::{self, JoinHandle};
 
+pub const UPROBE_NEEDS: &str =
+    "Uprobes need a kernel with CONFIG_UPROBE_EVENTS, and on recent kernels CAP_SYS_ADMIN.";
+
 struct Attachment {
     hook: Hook,
     /// None for a hook that serves all processes.
@@ -45,14 +48,19 @@ impl DetailLayer {
             Ok(sites) => [sites.stopm, sites.startm, sites.handoffp],
             Err(error) => return self.keep(Err(error.into())),
         };
+        let mut refusal = None;
         for (hook, site) in UPROBE_HOOKS.into_iter().zip(sites) {
             let (pid, steps) = (Some(target.process().pid()), !site.kernel_emulates);
-            let link = programs.attach_uprobe(hook, target, site.file_offset);
-            if link.is_err() && target.process().name_now().is_none() {
-                // It is exiting.
-                return;
+            match programs.attach_uprobe(hook, target, site.file_offset) {
+                Ok(link) => self.attachments.push(Attachment { hook, pid, steps, link }),
+                Err(error) => refusal = refusal.or(Some(error)),
             }
-            self.keep(link.map(|link| Attachment { hook, pid, steps, link }));
+        }
+        // A process that is exiting has no name, and needs no warning.
+        if let Some(error) = refusal.filter(|_| target.process().name_now().is_some()) {
+            log::warn!(
+                "{error:#}; wakes will show fewer steps, and verdicts stand. {UPROBE_NEEDS}"
+            );
         }
     }
 

@@ -16,6 +16,7 @@ mod tables;
 mod tick;
 mod watched;
 
+pub use detail::UPROBE_NEEDS;
 pub use options::{Capacity, Options, Probes};
 
 use crate::{

@@ -57,7 +57,11 @@ fn four_capabilities_suffice_and_each_missing_one_is_named() -> Result<()> {
     let binary = stripped_incident("cgo_p_held", Version::NEWEST)?;
     let target = Fixture::start(&binary, &[], Duration::from_secs(100))?;
     let watch = ["--duration", "1.5"];
-    let report = json(&mut public.probe(&FOR_WATCH, &watch, target.pid()))?;
+    let outcome = run(public.probe(&FOR_WATCH, &watch, target.pid()).args(["--format", "json"]))?;
+    // Only some kernels refuse the uprobes; those get one line, with the remedy.
+    let refusals: Vec<_> = outcome.stderr.lines().filter(|it| it.contains("runtime.")).collect();
+    assert!(refusals.len() <= 1 && refusals.iter().all(|it| it.contains("CAP_SYS_ADMIN")));
+    let report = outcome.succeeded()?.json()?;
     assert_eq!(report["findings"][0]["culprit"]["function"], "main.holdPInCgo", "{report}");
     run(&mut public.probe(&FOR_WATCH, &["doctor"], target.pid()))?.succeeded()?;
 
