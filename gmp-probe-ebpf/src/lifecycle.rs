@@ -20,15 +20,15 @@ const SIGURG: u32 = 23;
 #[inline(always)]
 pub fn exit(hit: &Hit, task: Task, kernel_tid: u32) {
     let Some(thread) = maps::value(THREADS.get_ptr_mut(kernel_tid)) else { return };
-    if let Some(context) = Context::with(hit, task, thread) {
-        let header = context.header(RecordKind::Exit);
-        let record = &mut context.scratch.sums;
-        record.header = Header { urgent: kernel_tid == task.kernel_tgid(), ..header };
-        memory::copy(&mut record.body, &context.thread.sums);
-        send(context.state, &raw const record.header, size_of::<Record<Sums>>());
-    }
+    let Some(context) = Context::with(hit, task, thread) else { return };
+    let header = context.header(RecordKind::Exit);
+    let record = &mut context.scratch.sums;
+    record.header = Header { urgent: kernel_tid == task.kernel_tgid(), ..header };
+    memory::copy(&mut record.body, &context.thread.sums);
+    // First, or a tick that interrupts this program could report on the thread after its exit.
     // It can only fail if the entry is already gone.
     let _ = THREADS.remove(kernel_tid);
+    send(context.state, &raw const record.header, size_of::<Record<Sums>>());
 }
 
 /// The thread that execs takes over the leader's id, and every address that we knew is void.

@@ -83,12 +83,14 @@ impl Decoder {
             }
             RecordKind::Detail => What::Step { tid, step: whole::<records::Detail>(body)?.step },
             RecordKind::Lost => self.new_loss(whole(body)?)?,
-            RecordKind::Exit => {
-                self.threads.remove(&tid);
-                What::Exit { tid }
-            }
+            RecordKind::Exit => self.exit(tid),
             RecordKind::Exec => What::Exec,
         })
+    }
+
+    pub fn exit(&mut self, tid: Tid) -> What {
+        self.threads.remove(&tid);
+        What::Exit { tid }
     }
 
     pub fn new_loss(&mut self, Lost { since, total }: Lost) -> Option<What> {

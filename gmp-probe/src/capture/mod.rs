@@ -9,6 +9,7 @@ mod governor;
 pub mod kernel;
 mod options;
 mod programs;
+mod roster;
 mod seed;
 mod softirqs;
 mod stacks;

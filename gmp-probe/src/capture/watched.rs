@@ -6,6 +6,7 @@ use super::{
     gauges::Gauges,
     governor, kernel,
     programs::Programs,
+    roster::Roster,
     seed,
     stacks::Stacks,
     tables::{Admission, Tables},
@@ -53,6 +54,7 @@ pub struct Watched {
     code: Code,
     config: TargetConfig,
     decoder: Decoder,
+    roster: Roster,
     gauges: Gauges,
     preempt_signals: u64,
     last_record: Timestamp,
@@ -79,6 +81,7 @@ impl Watched {
             code: Code::Other,
             config: TargetConfig { sampling: governor::sampling(level), ..TargetConfig::default() },
             decoder: Decoder::default(),
+            roster: Roster::default(),
             gauges: Gauges::open(&process, target.as_ref())?,
             preempt_signals: 0,
             last_record: Timestamp::NEVER,
@@ -126,7 +129,8 @@ impl Watched {
         now - self.last_exit < Nanos::from_secs(1)
     }
 
-    fn send(&self, at: Timestamp, what: What, sink: &mut impl Sink) {
+    fn send(&mut self, at: Timestamp, what: What, sink: &mut impl Sink) {
+        self.roster.note(&what);
         sink(self.pid(), Event { at, what });
     }
 
@@ -186,8 +190,12 @@ impl Watched {
             go_version_tested: target.go_version().is_tested(),
             gomaxprocs: target.gomaxprocs().unwrap_or(0) as u16,
         };
-        sink(pid, Event { at, what: What::Program(Box::new(program)) });
-        seed::threads(target, stacks, |what| sink(pid, Event { at, what }));
+        let mut send = |what| {
+            self.roster.note(&what);
+            sink(pid, Event { at, what });
+        };
+        send(What::Program(Box::new(program)));
+        seed::threads(target, stacks, send);
     }
 
     /// After an exec. The inner result is the program, once it can be read, or why it never will be.
@@ -257,6 +265,10 @@ impl Watched {
         shortest: Nanos,
         sink: &mut impl Sink,
     ) {
+        // Its state was read before the drain, and its exit has told the rest.
+        if self.roster.has_just_exited(thread.tid) {
+            return;
+        }
         if let Some(sums) = self.decoder.new_sums(thread.tid, &thread.sums) {
             self.send(now, sums, sink);
         }
@@ -268,6 +280,10 @@ impl Watched {
 
     /// After each drain. Throttling is read often enough to say which waits it explains.
     pub fn end_round(&mut self, now: Timestamp, sink: &mut impl Sink) {
+        for tid in self.roster.end_round(&self.process) {
+            let exit = self.decoder.exit(tid);
+            self.send(now, exit, sink);
+        }
         if mem::take(&mut self.waited_for_cpu) && !self.has_cpu_limit() {
             self.gauges.refresh_limit(&self.process);
         }

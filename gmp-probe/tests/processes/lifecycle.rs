@@ -6,7 +6,11 @@ use crate::{
 };
 use anyhow::Result;
 use serde_json::Value;
-use std::{thread::sleep, time::Duration};
+use std::{
+    path::Path,
+    thread::sleep,
+    time::{Duration, Instant},
+};
 use xtask::{
     fixture::{Fixture, Mode},
     go::Version,
@@ -173,5 +177,46 @@ fn a_reused_pid_is_not_taken_for_the_target() -> Result<()> {
     let report = probe.report()?;
     assert!(sleeps(&report, "netpoll") < 50, "{}", report["threads"]);
     assert!(millis(&report["capture"]["duration_ns"])? < 600.0, "{}", report["capture"]);
+    Ok(())
+}
+
+/// The report, once each thread that it takes for alive has been found to exist.
+fn report_on_living_threads(target: &Puppet, probe: Probe) -> Result<Value> {
+    sleep(PAUSE);
+    let report = probe.interrupt()?.succeeded()?.json()?;
+    let alive = items(&report["threads"])?.iter().filter(|thread| thread["exited"] == false);
+    let exists = |tid: &&Value| Path::new(&format!("/proc/{}/task/{tid}", target.pid)).exists();
+    let (living, ghosts): (Vec<_>, Vec<_>) = alive.map(|thread| &thread["tid"]).partition(exists);
+    assert!(living.len() >= 3 && ghosts.is_empty(), "living: {living:?}; gone: {ghosts:?}");
+    Ok(report)
+}
+
+#[test]
+fn no_thread_outlives_its_exit_while_sleeps_are_summed() -> Result<()> {
+    let _alone = exclusive()?;
+    let mut target = Puppet::start("puppet", Version::NEWEST)?;
+    let probe = target.watch(&["--budget", "0.001%"])?;
+    let began = Instant::now();
+    while began.elapsed() < Duration::from_secs(5) {
+        target.order("mayflies 1000")?;
+    }
+    let report = report_on_living_threads(&target, probe)?;
+    assert_eq!(report["capture"]["cost"]["level"], "summed");
+    Ok(())
+}
+
+#[test]
+fn no_thread_outlives_an_exit_that_was_lost() -> Result<()> {
+    let _alone = exclusive()?;
+    let mut target = Puppet::start("puppet", Version::NEWEST)?;
+    let mut probe = target.watch(&["--probes", "all"])?;
+    probe.process.signal(Signal::STOP)?;
+    target.order("mayflies 20000")?;
+    probe.process.signal(Signal::CONT)?;
+    sleep(PAUSE);
+    // A loss is reported with the next record.
+    target.order("naps 1")?;
+    let report = report_on_living_threads(&target, probe)?;
+    assert!(report["capture"]["lost_events"].as_u64() > Some(0), "{}", report["capture"]);
     Ok(())
 }

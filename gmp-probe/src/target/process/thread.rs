@@ -41,6 +41,11 @@ impl Process {
         Ok(tids.iter().filter_map(|tid| self.thread(Tid(tid.parse().ok()?))).collect())
     }
 
+    pub fn has_thread(&self, tid: Tid) -> bool {
+        let task = self.dir.handle(&format!("task/{tid}"));
+        !task.is_err_and(|error| matches!(self.dir.error(error), ProcessError::NotFound(_)))
+    }
+
     pub fn thread(&self, tid: Tid) -> Option<Thread> {
         let status = self.dir.text(&format!("task/{tid}/status")).ok()?;
         let state = match field::<String>(&status, "State")?.chars().next()? {
