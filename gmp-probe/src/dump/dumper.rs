@@ -1,7 +1,7 @@
 //! Takes a dump.
 
 use super::{
-    Dump, Goroutines, Proc, SCHEMA, Subject, Thread, growing_groups, growth::FEWEST_COUNTS, stuck,
+    Dump, Goroutines, Proc, SCHEMA, Subject, Thread, growing_groups, growth::judged_span, stuck,
 };
 use crate::target::{
     Symboliser, Target,
@@ -36,8 +36,7 @@ impl<'t> Dumper<'t> {
             CensusDepth::Stacks(&snapshot.threads),
             &mut symbols,
         )?);
-        let duration =
-            (counts.len() >= FEWEST_COUNTS).then(|| counts[counts.len() - 1].at - counts[0].at);
+        let duration = judged_span(&counts);
 
         let mut findings = standstill.findings(&reader, &snapshot, &mut symbols)?;
         findings.extend(growing_groups(&counts));

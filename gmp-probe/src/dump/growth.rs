@@ -2,18 +2,25 @@
 
 use super::{Finding, Goroutines, Group, Kind};
 use crate::report::Severity;
+use gmp_probe_common::time::Nanos;
 use rustc_hash::FxHashMap;
 use std::{borrow::Borrow, cmp::Reverse};
 
 /// Less than this is a handful of new connections.
 const MIN_GROWTH: u64 = 10;
-/// Two counts cannot tell a leak from requests in flight.
-pub const FEWEST_COUNTS: usize = 3;
+
+/// The time that `counts` cover, if they are enough to judge: two cannot tell a leak from requests
+/// in flight.
+pub fn judged_span(counts: &[impl Borrow<Goroutines>]) -> Option<Nanos> {
+    let [first, _, .., last] = counts else { return None };
+    Some(last.borrow().at - first.borrow().at)
+}
 
 /// Judges successive `counts` of one depth, oldest first. The fastest growth comes first.
 pub fn growing_groups(counts: &[impl Borrow<Goroutines>]) -> Vec<Finding> {
+    let Some(span) = judged_span(counts) else { return Vec::new() };
     let counts: Vec<&Goroutines> = counts.iter().map(Borrow::borrow).collect();
-    let [first, .., last] = counts[..] else { return Vec::new() };
+    let last = counts[counts.len() - 1];
     let by_likeness: Vec<FxHashMap<_, _>> = counts
         .iter()
         .map(|count| count.groups.iter().map(|group| (&group.likeness, group)).collect())
@@ -23,7 +30,7 @@ pub fn growing_groups(counts: &[impl Borrow<Goroutines>]) -> Vec<Finding> {
         let history: Vec<_> =
             history.map(|group| group.map(Size::of).unwrap_or_default()).collect();
         let severity = judge(&history)?;
-        let (before, span) = (history[0].count, last.at - first.at);
+        let before = history[0].count;
         let rate = (group.count - before) as f64 / span.as_secs_f64();
         let creator = group.created_by.first();
         let finding = Finding {

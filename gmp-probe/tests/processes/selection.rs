@@ -11,6 +11,10 @@ use xtask::{go::Version, harness::items};
 
 const LONG_NAME: &str = "checkout-service-with-a-long-name";
 
+fn container_id() -> String {
+    "c0ffee".repeat(11)[..64].to_owned()
+}
+
 /// A pid namespace whose first process is a `puppet`.
 struct Host {
     init: Puppet,
@@ -35,7 +39,7 @@ impl Host {
 
 #[test]
 fn go_processes_are_listed_and_selected_by_name_or_container() -> Result<()> {
-    let id = "c0ffee".repeat(11)[..64].to_owned();
+    let id = container_id();
     let pod = Cgroup::new("cpu")?;
     let container = pod.child(&format!("cri-containerd-{id}.scope"))?;
     pod.limit(150)?;
@@ -81,7 +85,7 @@ fn go_processes_are_listed_and_selected_by_name_or_container() -> Result<()> {
 
 #[test]
 fn a_pod_is_named_from_a_container_that_lacks_the_hosts_files() -> Result<()> {
-    let id = "c0ffee".repeat(11)[..64].to_owned();
+    let id = container_id();
     let pod = Cgroup::new("cpu")?;
     let container = pod.child(&id)?;
     let host = Host::new()?;
