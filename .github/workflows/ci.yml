@@ -15,7 +15,7 @@ jobs:
     timeout-minutes: 90
     # The tests use Debian's kernels and servers, and load BPF programs.
     container:
-      image: rust:1.95-bookworm
+      image: rust:1.100-bookworm
       options: --privileged --init
     steps:
       - uses: actions/checkout@v4

@@ -21,31 +21,38 @@ macro_rules! id {
 
 id!(
     /// A process, as gmp-probe's own pid namespace numbers it.
-    Pid(u32), "{}"
+    Pid(u32),
+    "{}"
 );
 id!(
     /// A thread, as gmp-probe's own pid namespace numbers it.
-    Tid(u32), "{}"
+    Tid(u32),
+    "{}"
 );
 id!(
     /// The runtime's `m.id`.
-    MId(u32), "M{}"
+    MId(u32),
+    "M{}"
 );
 id!(
     /// The runtime's `p.id`.
-    PId(u16), "P{}"
+    PId(u16),
+    "P{}"
 );
 id!(
     /// The runtime's `g.goid`.
-    GoId(u64), "goroutine {}"
+    GoId(u64),
+    "goroutine {}"
 );
 id!(
     /// An address in the target's memory.
-    Address(u64), "{:#x}"
+    Address(u64),
+    "{:#x}"
 );
 id!(
     /// A system call number of the target's architecture.
-    Syscall(u16), "syscall {}"
+    Syscall(u16),
+    "syscall {}"
 );
 
 impl Address {

@@ -57,8 +57,8 @@ impl Context {
     #[inline(always)]
     pub fn of(hit: &Hit, task: Task) -> Option<Self> {
         let key = task.kernel_tid();
-        let thread = match THREADS.get_ptr_mut(key) {
-            None if adopt(task, hit.now) => THREADS.get_ptr_mut(key),
+        let thread = match THREADS.get_ptr_mut(&key) {
+            None if adopt(task, hit.now) => THREADS.get_ptr_mut(&key),
             known => known,
         };
         Self::with(hit, task, maps::value(thread)?)
@@ -186,14 +186,13 @@ fn adopt(task: Task, now: Timestamp) -> bool {
     if task.is_exiting() {
         return false;
     }
-    let Some(&mut slot) = maps::value(PROCESSES.get_ptr_mut(task.process().0)) else {
+    let Some(&mut slot) = maps::value(PROCESSES.get_ptr_mut(&task.process().0)) else {
         return false;
     };
     let key = task.kernel_tid();
     // This fails if another CPU got there first, which the look-up makes good.
-    #[expect(clippy::needless_borrows_for_generic_args, reason = "a copy would overflow the stack")]
-    let _ = THREADS.insert(key, &BLANK, BPF_NOEXIST.into());
-    let Some(thread) = maps::value(THREADS.get_ptr_mut(key)) else {
+    let _ = THREADS.insert(&key, &BLANK, BPF_NOEXIST.into());
+    let Some(thread) = maps::value(THREADS.get_ptr_mut(&key)) else {
         warn!(&(), "no room for the state of thread {}", key);
         if let Some(state) = maps::value(STATES.get_ptr_mut(slot.0.into())) {
             count_loss(state, now);

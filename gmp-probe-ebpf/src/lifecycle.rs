@@ -19,7 +19,7 @@ const SIGURG: u32 = 23;
 /// Ends the thread that is kept under `kernel_tid`.
 #[inline(always)]
 pub fn exit(hit: &Hit, task: Task, kernel_tid: u32) {
-    let Some(thread) = maps::value(THREADS.get_ptr_mut(kernel_tid)) else { return };
+    let Some(thread) = maps::value(THREADS.get_ptr_mut(&kernel_tid)) else { return };
     let Some(context) = Context::with(hit, task, thread) else { return };
     let header = context.header(RecordKind::Exit);
     let record = &mut context.scratch.sums;
@@ -27,7 +27,7 @@ pub fn exit(hit: &Hit, task: Task, kernel_tid: u32) {
     memory::copy(&mut record.body, &context.thread.sums);
     // First, or a tick that interrupts this program could report on the thread after its exit.
     // It can only fail if the entry is already gone.
-    let _ = THREADS.remove(kernel_tid);
+    let _ = THREADS.remove(&kernel_tid);
     send(context.state, &raw const record.header, size_of::<Record<Sums>>());
 }
 

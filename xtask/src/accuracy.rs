@@ -28,7 +28,7 @@ pub struct Options {
     /// Runs of each healthy program
     #[arg(long, default_value_t = 20)]
     healthy_runs: usize,
-    /// Runs of each incident: they take turns at Go 1.22 and 1.26 with light and all probes, and at the defaults
+    /// Runs of each incident: they take turns at Go 1.22 and 1.27 with light and all probes, and at the defaults
     #[arg(long, default_value_t = 5)]
     incident_runs: usize,
     /// Print instead how many stalls near the threshold are caught

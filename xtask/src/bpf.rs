@@ -3,14 +3,14 @@
 use crate::{
     cache, checksum,
     host::{Arch, announce},
-    rust, workspace,
+    rust::{self, Foreign, Llvm},
+    workspace,
 };
 use anyhow::{Result, ensure};
 use std::path::{Path, PathBuf};
-use xshell::{Cmd, Shell, cmd};
+use xshell::{Shell, cmd};
 
-const LINKER_VERSION: &str = "0.10.4";
-const TARGET: &str = "bpfel-unknown-none";
+const LINKER_VERSION: &str = "0.13.0";
 const CRATES: [&str; 2] = ["gmp-probe-common", "gmp-probe-ebpf"];
 
 fn checked_in_dir() -> PathBuf {
@@ -58,41 +58,44 @@ pub fn refresh() -> Result<()> {
 /// Compiles `x86_64.o` or `aarch64.o` into `dir`.
 pub fn build(arch: Arch, dir: &Path) -> Result<()> {
     let sh = workspace::shell()?;
-    let linker = format!("target.{TARGET}.linker={:?}", linker()?);
+    let target = Foreign::Bpf.triple();
+    let linker = format!("target.{target}.linker={:?}", linker(&sh)?);
     announce(format_args!("building the BPF programs for {arch}"));
-    cargo(&sh, "build", arch)?.args(["--config", &linker]).run()?;
+    // v3 is the newest instruction set that Linux 5.15 runs.
+    let flags = format!("{} -Ctarget-cpu=v3 -Clink-arg=--btf", architecture_flag(arch));
+    // In RUSTFLAGS, remapping would make the two architectures overwrite each other's work.
+    let remapping = format!("profile.bpf.rustflags={:?}", remapping_flags(&sh)?);
+    let cargo = cmd!(sh, "cargo build --package gmp-probe-ebpf --profile bpf -Zprofile-rustflags")
+        .args(["--config", &remapping, "--config", &linker])
+        .env("RUSTFLAGS", flags);
+    Foreign::Bpf.compile(cargo)?.run()?;
 
     // DWARF is only the linker's source for BTF, and most of the object's size.
-    let linked = workspace::target_dir().join(TARGET).join("bpf/gmp-probe-ebpf");
+    let linked = workspace::target_dir().join(target).join("bpf/gmp-probe-ebpf");
     let object = sh.create_dir(dir)?.join(format!("{}.o", arch.machine()));
     Ok(rust::objcopy(&sh)?.arg("--strip-debug").args([linked, object]).run()?)
 }
 
-/// A cargo command on the BPF crate, as it is compiled for `arch`.
-pub fn cargo<'a>(sh: &'a Shell, subcommand: &str, arch: Arch) -> Result<Cmd<'a>> {
-    // v3 is the newest instruction set that Linux 5.15 runs.
-    let flags =
-        format!("--cfg=bpf_target_arch=\"{}\" -Ctarget-cpu=v3 -Clink-arg=--btf", arch.machine());
-    // In RUSTFLAGS, remapping would make the two architectures overwrite each other's work.
-    let remapping = format!("profile.bpf.rustflags={:?}", remapping_flags(sh)?);
-    let cargo = cmd!(sh, "cargo {subcommand} --package gmp-probe-ebpf --profile bpf")
-        .args(["--target", TARGET, "-Zprofile-rustflags", "--config", &remapping])
-        .env("RUSTFLAGS", flags);
-    rust::building_std(cargo, "core")
+/// Tells the BPF crate whose registers it reads.
+pub fn architecture_flag(arch: Arch) -> String {
+    format!("--cfg=bpf_target_arch=\"{}\"", arch.machine())
 }
 
 /// Keeps this machine's paths out of the objects' line information.
 fn remapping_flags(sh: &Shell) -> Result<Vec<String>> {
     let remap = |from: &Path, to| format!("--remap-path-prefix={}={to}", from.display());
-    let mut flags = vec![remap(workspace::root(), "."), remap(&rust::library_source()?, "library")];
+    let mut flags = vec![remap(workspace::root(), ".")];
+    flags.extend(rust::library_source()?.map(|library| remap(&library, "library")));
     let registries = home::cargo_home()?.join("registry/src");
     flags.extend(sh.read_dir(registries)?.iter().map(|registry| remap(registry, "crates")));
     Ok(flags)
 }
 
-fn linker() -> Result<PathBuf> {
-    let home = cache::tool(&format!("bpf-linker-{LINKER_VERSION}"), |dir| {
-        cache::install_from_crates_io("bpf-linker", LINKER_VERSION, dir)
+fn linker(sh: &Shell) -> Result<PathBuf> {
+    let llvm = Llvm::of_rustc()?;
+    let home = cache::tool(&format!("bpf-linker-{LINKER_VERSION}-{}", llvm.name), |dir| {
+        let install = cache::cargo_install(sh, "bpf-linker", LINKER_VERSION, dir)?;
+        Ok(install.arg("--features=no-llvm-linking").env("RUSTFLAGS", llvm.link_flags()).run()?)
     })?;
     Ok(home.join("bin/bpf-linker"))
 }

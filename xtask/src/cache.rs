@@ -7,7 +7,7 @@ use std::{
     fs::{self, File},
     path::{Path, PathBuf},
 };
-use xshell::{Shell, cmd};
+use xshell::{Cmd, Shell, cmd};
 
 /// Where tools are kept.
 pub fn dir() -> Result<PathBuf> {
@@ -70,12 +70,16 @@ pub fn install_from_conda_forge(package: &str, version: &str, prefix: &Path) -> 
 }
 
 /// Compiles a program into `prefix/bin`. Unoptimised, because that would take longer than it saves.
-pub fn install_from_crates_io(package: &str, version: &str, prefix: &Path) -> Result<()> {
-    let sh = Shell::new()?;
+pub fn cargo_install<'a>(
+    sh: &'a Shell,
+    package: &str,
+    version: &str,
+    prefix: &Path,
+) -> Result<Cmd<'a>> {
     let install = cmd!(sh, "cargo install {package}@{version} --locked --debug --root {prefix}");
     // Otherwise cargo advises the user to put the temporary directory on PATH.
     let path = format!("{}:{}/bin", sh.var("PATH")?, prefix.display());
-    Ok(install.env("CARGO_PROFILE_DEV_DEBUG", "false").env("PATH", path).run()?)
+    Ok(install.env("CARGO_PROFILE_DEV_DEBUG", "false").env("PATH", path))
 }
 
 #[cfg(test)]

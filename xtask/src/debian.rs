@@ -12,6 +12,8 @@ use std::{
 };
 use xshell::{Shell, cmd};
 
+const BACKPORTS: &str = "trixie-backports";
+const KEYRING: &str = "/usr/share/keyrings/debian-archive-keyring.gpg";
 const WAIT_FOR_LOCK: [&str; 2] = ["-o", "DPkg::Lock::Timeout=300"];
 
 /// Installs `packages` unless `program` is on PATH, which satisfies other distributions too.
@@ -46,11 +48,20 @@ pub fn install(packages: &[&str]) -> Result<()> {
 /// The directory that holds the files of `package`, which is unpacked into the cache without its
 /// dependencies. Servers are got this way: it needs no root, and adds no service to the machine.
 pub fn unpack(package: &str, arch: Arch) -> Result<PathBuf> {
-    cache::tool(&format!("{package}_{arch}"), |dir| Index::fetch(arch)?.unpack(package, dir))
+    let install = |dir: &Path| Index::fetch(Suite::Own, arch)?.unpack(&[package], dir);
+    cache::tool(&format!("{package}_{arch}"), install)
 }
 
-/// The packages that this machine's sources offer for an architecture. It is kept apart from the
-/// system's own index, so it needs neither root nor `dpkg --add-architecture`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Suite {
+    /// What this machine's sources offer.
+    Own,
+    /// Debian 13 with its backports, from the same mirror, for what is too new for Debian 12.
+    Backports,
+}
+
+/// The packages of a suite for an architecture. It is kept apart from the system's own index, so it
+/// needs neither root nor `dpkg --add-architecture`.
 pub struct Index {
     sh: Shell,
     options: Vec<String>,
@@ -58,20 +69,30 @@ pub struct Index {
 }
 
 impl Index {
-    pub fn fetch(arch: Arch) -> Result<Self> {
+    pub fn fetch(suite: Suite, arch: Arch) -> Result<Self> {
         ensure!(has("apt-get"), "this needs a Debian package, and there is no apt-get here");
-        let home = cache::dir()?.join(format!("apt-{arch}"));
+        let home = cache::dir()?.join(format!("apt-{suite:?}-{arch}").to_lowercase());
         let lock = cache::lock(&home.join("index.lock"))?;
         let sh = Shell::new()?;
-        sh.create_dir(home.join("partial"))?;
-        let options = vec![
+        sh.create_dir(home.join("lists/partial"))?;
+        let mut options = vec![
             format!("-oAPT::Architecture={arch}"),
             format!("-oAPT::Architectures={arch}"),
             "-oAPT::Sandbox::User=root".into(),
             format!("-oDir::Cache={}", home.display()),
-            format!("-oDir::State::Lists={}", home.display()),
+            format!("-oDir::State::Lists={}/lists", home.display()),
             "-oDir::State::Status=/dev/null".into(),
         ];
+        if suite == Suite::Backports {
+            let (mirror, sources) = (mirror(arch)?, home.join("sources.list"));
+            let line = |suite| format!("deb [signed-by={KEYRING}] {mirror} {suite} main\n");
+            sh.write_file(&sources, line("trixie") + &line(BACKPORTS))?;
+            options.extend([
+                format!("-oDir::Etc::SourceList={}", sources.display()),
+                "-oDir::Etc::SourceParts=/dev/null".into(),
+                format!("-oAPT::Default-Release={BACKPORTS}"),
+            ]);
+        }
         sh.cmd("apt-get").args(&options).args(["update", "-qq"]).quiet().run()?;
         Ok(Self { sh, options, _lock: lock })
     }
@@ -83,14 +104,33 @@ impl Index {
         Ok(names.lines().map(String::from).collect())
     }
 
-    pub fn unpack(&self, package: &str, dir: &Path) -> Result<()> {
+    pub fn unpack(&self, packages: &[&str], dir: &Path) -> Result<()> {
         let Self { sh, options, .. } = self;
         let downloads = tempfile::tempdir()?;
         let _in_downloads = sh.push_dir(downloads.path());
-        cmd!(sh, "apt-get {options...} download -qq {package}").quiet().run()?;
-        let archives = sh.read_dir(".")?;
-        Ok(cmd!(sh, "dpkg-deb --extract {archives...} {dir}").quiet().run()?)
+        cmd!(sh, "apt-get {options...} download -qq {packages...}").quiet().run()?;
+        sh.create_dir(dir)?;
+        for archive in sh.read_dir(".")? {
+            cmd!(sh, "dpkg-deb --extract {archive} {dir}").quiet().run()?;
+        }
+        Ok(())
     }
+
+    pub fn unpack_with_dependencies(&self, packages: &[&str], dir: &Path) -> Result<()> {
+        let Self { sh, options, .. } = self;
+        let install = cmd!(sh, "apt-get {options...} install --simulate --no-install-recommends");
+        let plan = install.args(packages).read()?;
+        let needed = plan.lines().filter_map(|line| line.strip_prefix("Inst ")?.split(' ').next());
+        self.unpack(&needed.collect::<Vec<_>>(), dir)
+    }
+}
+
+/// Where this machine gets Debian's own packages.
+fn mirror(arch: Arch) -> Result<String> {
+    let Index { sh, options, .. } = &Index::fetch(Suite::Own, arch)?;
+    let (format, label) = ("$(REPO_URI)", "Label: Debian");
+    let mirrors = cmd!(sh, "apt-get {options...} indextargets --format {format} {label}").read()?;
+    Ok(mirrors.lines().next().context("apt's sources name no mirror of Debian")?.into())
 }
 
 fn require_apt(packages: &[&str]) -> Result<()> {

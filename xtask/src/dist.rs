@@ -5,7 +5,8 @@ pub mod check;
 use crate::{
     checksum, debian,
     host::{Arch, announce},
-    rust, workspace,
+    rust::Foreign,
+    workspace,
 };
 use anyhow::Result;
 use std::path::{Path, PathBuf};
@@ -63,9 +64,9 @@ pub fn build_static(arch: Arch) -> Result<PathBuf> {
     let mut cargo = cmd!(sh, "cargo rustc --release --locked --package gmp-probe --bin gmp-probe");
     let mut output = workspace::target_dir();
     if arch != Arch::HOST {
-        let triple = format!("{}-unknown-linux-gnu", arch.machine());
+        let triple = Foreign::Linux(arch).triple();
         let linker = format!("--config=target.{triple}.linker={:?}", arch.gcc()?);
-        cargo = rust::building_std(cargo.args(["--target", &triple, &linker]), "std")?;
+        cargo = Foreign::Linux(arch).compile(cargo.arg(linker))?;
         output.push(triple);
     }
     // Only the last link differs from an ordinary build, so all the rest is shared with one.

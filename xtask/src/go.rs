@@ -1,7 +1,8 @@
 //! Go toolchains, one for each supported minor version.
 
 use crate::{
-    cache, checksum, debian,
+    cache, checksum,
+    debian::{self, Index, Suite},
     host::{Arch, has},
 };
 use anyhow::{Context, Result, ensure};
@@ -13,6 +14,8 @@ use std::{
 };
 use xshell::{Cmd, Shell, cmd};
 
+const NEWEST_IN_CONDA_FORGE: Version = Version::minor(26);
+
 /// A release of Go 1.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Version {
@@ -21,7 +24,7 @@ pub struct Version {
 }
 
 impl Version {
-    pub const ALL: [Self; 10] = [
+    pub const ALL: [Self; 11] = [
         Self { minor: 17, patch: 8 },
         Self { minor: 18, patch: 5 },
         Self { minor: 19, patch: 9 },
@@ -32,6 +35,7 @@ impl Version {
         Self { minor: 24, patch: 13 },
         Self { minor: 25, patch: 10 },
         Self { minor: 26, patch: 3 },
+        Self { minor: 27, patch: 5 },
     ];
     pub const OLDEST: Self = Self::ALL[0];
     pub const NEWEST: Self = Self::ALL[Self::ALL.len() - 1];
@@ -42,6 +46,11 @@ impl Version {
     /// If there is none. Parse the version instead when a user typed it.
     pub const fn minor(minor: u8) -> Self {
         Self::ALL[(minor - Self::OLDEST.minor) as usize]
+    }
+
+    fn of_release(release: &str) -> Option<Self> {
+        let (minor, patch) = release.strip_prefix("go1.")?.split_once('.')?;
+        Some(Self { minor: minor.parse().ok()?, patch: patch.parse().ok()? })
     }
 }
 
@@ -75,16 +84,18 @@ impl Toolchain {
     /// The toolchain of `version`, installed in the cache if it is missing.
     pub fn get(version: Version) -> Result<Self> {
         let home = cache::tool(&format!("go-{version}"), |dir| install(version, dir))?;
-        Ok(Self { root: home.join("go"), version })
+        let root = home.join("go");
+        // Debian offers only its latest patch release.
+        let release = Shell::new()?.read_file(root.join("VERSION"))?;
+        let version = release.lines().next().and_then(Version::of_release).unwrap_or(version);
+        Ok(Self { root, version })
     }
 
-    /// Any supported toolchain: the one on PATH, or whichever is the easiest to get.
+    /// The newest toolchain if it can be had, and otherwise any supported one on PATH.
     pub fn any() -> Result<Self> {
-        if !has("micromamba") && has("apt-get") {
-            debian::provide("go", &["golang-go"])?;
-        }
-        let usable = Self::on_path("local").filter(|go| go.version >= Version::OLDEST);
-        usable.map_or_else(|| Self::get(Version::NEWEST), Ok)
+        Self::get(Version::NEWEST).or_else(|error| {
+            Self::on_path("local").filter(|go| go.version >= Version::OLDEST).ok_or(error)
+        })
     }
 
     /// What the `go` on PATH becomes under a value of GOTOOLCHAIN. From 1.21, it fetches other
@@ -94,9 +105,7 @@ impl Toolchain {
         let go_env = cmd!(sh, "go env GOVERSION GOROOT").env("GOTOOLCHAIN", gotoolchain);
         let answer = go_env.env_remove("GOROOT").read().ok()?;
         let (release, root) = answer.split_once('\n')?;
-        let (minor, patch) = release.strip_prefix("go1.")?.split_once('.')?;
-        let version = Version { minor: minor.parse().ok()?, patch: patch.parse().ok()? };
-        Some(Self { root: root.into(), version })
+        Some(Self { root: root.into(), version: Version::of_release(release)? })
     }
 
     /// The `go` command, unaffected by the user's own Go settings.
@@ -112,15 +121,22 @@ impl Toolchain {
 
 /// Leaves a GOROOT at `dir/go`.
 fn install(version: Version, dir: &Path) -> Result<()> {
-    if has("micromamba") {
+    let sh = Shell::new()?;
+    if has("micromamba") && version <= NEWEST_IN_CONDA_FORGE {
         return cache::install_from_conda_forge("go", &version.to_string(), dir);
     }
-    let sh = Shell::new()?;
     sh.change_dir(sh.create_dir(dir)?);
     match Toolchain::on_path(&format!("go{version}")) {
         Some(found) if found.version == version => Ok(symlink(found.root, dir.join("go"))?),
+        _ if version > NEWEST_IN_CONDA_FORGE && unpack_from_debian(version, dir).is_ok() => Ok(()),
         _ => download(&sh, version),
     }
+}
+
+fn unpack_from_debian(Version { minor, .. }: Version, dir: &Path) -> Result<()> {
+    let index = Index::fetch(Suite::Backports, Arch::HOST)?;
+    index.unpack_with_dependencies(&[&format!("golang-1.{minor}-go")], dir)?;
+    Ok(symlink(format!("usr/lib/go-1.{minor}"), dir.join("go"))?)
 }
 
 fn download(sh: &Shell, version: Version) -> Result<()> {

@@ -7,7 +7,6 @@ use crate::{
     workspace,
 };
 use anyhow::{Result, ensure};
-use std::path::{Path, PathBuf};
 use xshell::{Shell, cmd};
 
 const DENY_WARNINGS: [&str; 3] = ["--", "--deny", "warnings"];
@@ -33,7 +32,9 @@ fn rust(sh: &Shell) -> Result<()> {
 fn bpf_programs(sh: &Shell) -> Result<()> {
     for arch in Arch::ALL {
         announce(format_args!("clippy on the BPF programs for {arch}"));
-        bpf::cargo(sh, "clippy", arch)?.args(DENY_WARNINGS).run()?;
+        // Checking makes no code, so the host's standard library serves.
+        let clippy = cmd!(sh, "cargo clippy --locked --package gmp-probe-ebpf --profile bpf");
+        clippy.env("RUSTFLAGS", bpf::architecture_flag(arch)).args(DENY_WARNINGS).run()?;
     }
     Ok(())
 }
@@ -76,20 +77,25 @@ fn go(sh: &Shell) -> Result<()> {
 }
 
 fn licences(sh: &Shell) -> Result<()> {
-    const VERSION: &str = "0.19.0";
-    let deny = checker("cargo-deny", VERSION, |dir| {
-        cache::install_from_crates_io("cargo-deny", VERSION, dir)
+    const VERSION: &str = "0.22.3";
+    let home = cache::tool(&format!("cargo-deny-{VERSION}"), |dir| {
+        Ok(cache::cargo_install(sh, "cargo-deny", VERSION, dir)?.run()?)
     })?;
+    let deny = home.join("bin/cargo-deny");
     Ok(cmd!(sh, "{deny} --workspace check licenses sources").run()?)
 }
 
 fn workflows(sh: &Shell) -> Result<()> {
     const VERSION: &str = "1.7.12";
-    let actionlint = checker("actionlint", VERSION, |dir| {
+    let home = cache::tool(&format!("actionlint-{VERSION}"), |dir| {
+        if has("micromamba") {
+            return cache::install_from_conda_forge("actionlint", VERSION, dir);
+        }
         let module = format!("github.com/rhysd/actionlint/cmd/actionlint@v{VERSION}");
         let go = Toolchain::get(Version::NEWEST)?.go(sh);
         Ok(go.args(["install", &module]).env("GOBIN", dir.join("bin")).run()?)
     })?;
+    let actionlint = home.join("bin/actionlint");
     let workflows = sh.read_dir(".github/workflows")?;
     Ok(cmd!(sh, "{actionlint} {workflows...}").run()?)
 }
@@ -101,20 +107,4 @@ fn image_context(sh: &Shell) -> Result<()> {
         ensure!(is_one_path, ".dockerignore has the pattern {line}; name each path from the root");
     }
     Ok(())
-}
-
-/// The path of a checker: conda-forge's build where that can be had, since `compile` takes minutes.
-fn checker(
-    name: &str,
-    version: &str,
-    compile: impl FnOnce(&Path) -> Result<()>,
-) -> Result<PathBuf> {
-    let home = cache::tool(&format!("{name}-{version}"), |dir| {
-        if has("micromamba") {
-            cache::install_from_conda_forge(name, version, dir)
-        } else {
-            compile(dir)
-        }
-    })?;
-    Ok(home.join("bin").join(name))
 }

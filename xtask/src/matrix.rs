@@ -6,7 +6,7 @@ mod build;
 pub use build::{Build, Program};
 
 use crate::{
-    go::Version,
+    go::{Toolchain, Version},
     harness::{self, Probe, Table},
     host::announce,
 };
@@ -79,7 +79,8 @@ pub fn diagnose(gmp_probe: &Path, version: Version, build: Build) -> Result<()> 
     let options = ["--format", "json", "--duration", "1.5s"];
     let report = Probe::attach(gmp_probe, target.pid(), &options)?.report()?;
     let (shown, top) = (&report["target"]["go_version"], &report["findings"][0]);
-    ensure!(shown == &format!("go{version}"), "the report says {shown}");
+    let release = Toolchain::get(version)?.version;
+    ensure!(shown == &format!("go{release}"), "the report says {shown}");
     let kind = if build.calls_c() { "p_held_in_cgo" } else { "p_held_in_syscall" };
     ensure!(
         top["kind"] == kind && top["culprit"]["function"] == "main.hold",

@@ -84,7 +84,8 @@ impl<'a> KernelTypes<'a> {
         depth: usize,
         fuel: &mut usize,
     ) -> Option<(u32, u32)> {
-        outer.members.chunks_exact(MEMBER_BYTES).find_map(|mut member| {
+        outer.members.as_chunks::<MEMBER_BYTES>().0.iter().find_map(|member| {
+            let mut member = &member[..];
             *fuel = fuel.checked_sub(1)?;
             let (own_name, inner) = (member.get_u32_ne(), member.get_u32_ne());
             let bits = member.get_u32_ne() & if outer.has_bitfields { 0xff_ffff } else { u32::MAX };

@@ -66,7 +66,6 @@ impl Programs {
         let cpus = aya::util::nr_cpus().map_err(|(_, error)| error)?;
         let log_level = if log::log_enabled!(log::Level::Debug) { u8::MAX } else { 0 };
         let bpf = EbpfLoader::new()
-            .btf(None)
             .verifier_log_level(VerifierLogLevel::STATS)
             .override_global("KERNEL", bytemuck::bytes_of(&layout), true)
             .override_global("AYA_LOG_LEVEL", &log_level, true)
@@ -75,9 +74,9 @@ impl Programs {
             .map_max_entries("CONFIGS", capacity.targets.into())
             .map_max_entries("STATES", capacity.targets.into())
             .map_max_entries("THREADS", capacity.threads)
-            .map_max_entries("CPUS", cpus as u32)
+            .map_max_entries("CPUS", cpus.get())
             .load(OBJECT)?;
-        // Parsed, it takes 20 MB, so it is not kept, nor made while the loader has its own.
+        // Parsed, it takes 20 MB, so it is not kept.
         let btf = Btf::parse(&raw_btf, Endianness::default())?;
         drop(raw_btf);
         let mut programs = Self { bpf, attached: Vec::new(), links: Vec::new() };
@@ -144,7 +143,7 @@ impl Programs {
                 program.load()?;
             }
             let id =
-                program.attach(file_offset, target.probe_path(), UProbeScope::OneProcess(pid))?;
+                program.attach([file_offset], target.probe_path(), UProbeScope::OneProcess(pid))?;
             Ok(Box::new(program.take_link(id)?))
         };
         attach(self.program(program_name(hook))?)

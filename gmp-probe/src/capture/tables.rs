@@ -76,9 +76,9 @@ impl Tables {
             "BPF takes it for pid {}: this kernel is not understood",
             kernel.pid
         );
-        self.states.set(slot.0.into(), Value(TargetState::default()), 0)?;
+        self.states.set(slot.0.into(), &Value(TargetState::default()), 0)?;
         self.configure(slot, config)?;
-        self.processes.insert(kernel.pid_struct, Value(slot), 0)?;
+        self.processes.insert(&kernel.pid_struct, &Value(slot), 0)?;
         self.admitted.push(kernel);
         self.rewrite_filter(kernel)?;
         Ok(Admission { kernel, _proc_dir: proc_dir })
@@ -94,11 +94,11 @@ impl Tables {
         let (word, _) = filter_position(changed.tgid);
         let positions = self.admitted.iter().map(|process| filter_position(process.tgid));
         let bits = positions.filter(|(at, _)| *at == word).fold(0, |bits, (_, bit)| bits | bit);
-        Ok(self.filter.set(word, bits, 0)?)
+        Ok(self.filter.set(word, &bits, 0)?)
     }
 
     pub fn configure(&mut self, slot: Slot, config: TargetConfig) -> Result<()> {
-        Ok(self.configs.set(slot.0.into(), Value(config), 0)?)
+        Ok(self.configs.set(slot.0.into(), &Value(config), 0)?)
     }
 
     pub fn state(&self, slot: Slot) -> Result<TargetState> {

@@ -19,7 +19,7 @@ impl TickPlan {
         let jiffy = Nanos(clock_getres(ClockId::MonotonicCoarse).tv_nsec as u64);
         let tickless = std::fs::read_to_string("/sys/devices/system/cpu/nohz_full")
             .is_ok_and(|cpus| cpus.contains(|c: char| c.is_ascii_digit()));
-        Self::new(threshold, Some(jiffy).filter(|_| !tickless))
+        Self::new(threshold, (!tickless).then_some(jiffy))
     }
 
     /// Two ticks must fall inside any wait of twice the threshold, with room to spare.

@@ -133,7 +133,7 @@ fn threads(out: &mut impl Write, threads: &[Thread], all: bool) -> io::Result<()
         let syscall = thread.syscall.map(|name| format!(" ({name})")).unwrap_or_default();
         let state =
             thread.sleep_reason.map_or("running".into(), |reason| format!("{reason}{syscall}"));
-        let single = Some(thread).filter(|_| count == 1);
+        let single = (count == 1).then_some(thread);
         [
             single.map_or(format!("{count} alike"), |it| or_dash(it.m_id)),
             or_dash(single.map(|it| it.tid)),

@@ -13,7 +13,7 @@ pub enum TargetError {
     NotGo { pid: Pid, name: String },
     #[error(
         "cannot trace pid {pid} ({name}): {reason}; gmp-probe reads 64-bit programs built by \
-         go1.17 to go1.26, unless they are packed or obfuscated"
+         go1.17 to go1.27, unless they are packed or obfuscated"
     )]
     Unsupported { pid: Pid, name: String, reason: String },
     /// [`Starting::retry`] tries again in microseconds.

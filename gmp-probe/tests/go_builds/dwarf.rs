@@ -1,7 +1,7 @@
 //! The truth about a binary, from the DWARF and the symbols that gmp-probe does without.
 
 use anyhow::{Context, Result};
-use gimli::{AttributeValue, EndianSlice, LittleEndian, UnitSectionOffset};
+use gimli::{AttributeValue, EndianSlice, LittleEndian};
 use gmp_probe_common::{ids::Address, layout::Offset};
 use object::{Object, ObjectSection, ObjectSymbol, read::elf::ElfFile64};
 use std::{borrow::Cow, collections::HashMap};
@@ -40,20 +40,16 @@ impl<'a> Oracle<'a> {
 
     fn add_types(&mut self, unit: gimli::UnitRef<EndianSlice<LittleEndian>>) -> Result<()> {
         let (mut entries, mut open_struct) = (unit.entries(), 0);
-        while let Some((_, entry)) = entries.next_dfs()? {
-            let UnitSectionOffset::DebugInfoOffset(id) =
-                entry.offset().to_unit_section_offset(&unit)
-            else {
-                continue;
-            };
+        while let Some(entry) = entries.next_dfs()? {
+            let Some(id) = entry.offset().to_debug_info_offset(&unit) else { continue };
             let name = || -> Result<String> {
-                let name = entry.attr_value(gimli::DW_AT_name)?.map(|it| unit.attr_string(it));
+                let name = entry.attr_value(gimli::DW_AT_name).map(|it| unit.attr_string(it));
                 Ok(name.transpose()?.map(|it| it.to_string_lossy().into()).unwrap_or_default())
             };
-            let number = |attribute| entry.attr_value(attribute).ok()??.udata_value();
+            let number = |attribute| entry.attr_value(attribute)?.udata_value();
             // Go refers to types by section offset; C, which is of no interest here, does not.
             let its_type = || match entry.attr_value(gimli::DW_AT_type) {
-                Ok(Some(AttributeValue::DebugInfoRef(offset))) => offset.0,
+                Some(AttributeValue::DebugInfoRef(offset)) => offset.0,
                 _ => 0,
             };
             match entry.tag() {

@@ -149,7 +149,7 @@ fn a_hung_process_shows_while_it_hangs() -> Result<()> {
 /// A working program whose binary claims a Go that gmp-probe refuses.
 fn too_old(directory: &Path) -> Result<PathBuf> {
     let mut binary = fs::read(build("parked", Version::NEWEST)?)?;
-    let places: Vec<_> = memchr::memmem::find_iter(&binary, "go1.26").collect();
+    let places: Vec<_> = memchr::memmem::find_iter(&binary, "go1.27").collect();
     places.into_iter().for_each(|at| binary[at..][..6].copy_from_slice(b"go1.15"));
     let path = directory.join("ancient");
     fs::write(&path, binary)?;

@@ -132,5 +132,5 @@ fn it_follows_an_exec() -> Result<()> {
     puppet.process.send_line(&format!("exec {}", build("parked", Version::NEWEST)?.display()))?;
     puppet.process.await_stdout("ready")?;
     puppet.order("goroutines 500")?;
-    terminal.await_screen(&["go1.26", "goroutines 501 "]).map(drop)
+    terminal.await_screen(&["go1.27", "goroutines 501 "]).map(drop)
 }

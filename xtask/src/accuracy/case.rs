@@ -62,14 +62,14 @@ pub struct Setup {
 }
 
 impl Setup {
-    /// Go 1.22 and 1.26 differ in how a P is held; the verdict must not depend on the probes.
+    /// Go 1.22 and 1.27 differ in how a P is held; the verdict must not depend on the probes.
     pub const ALL: [Self; 4] = [
         Self { go: Version::minor(22), probes: "light" },
-        Self { go: Version::minor(26), probes: "all" },
+        Self { go: Version::NEWEST, probes: "all" },
         Self { go: Version::minor(22), probes: "all" },
-        Self { go: Version::minor(26), probes: "light" },
+        Self { go: Version::NEWEST, probes: "light" },
     ];
-    pub const DEFAULT: Self = Self { go: Version::minor(26), probes: "auto" };
+    pub const DEFAULT: Self = Self { go: Version::NEWEST, probes: "auto" };
 
     /// Each setup in turn, the default among them.
     pub fn rotation() -> impl Iterator<Item = Self> {

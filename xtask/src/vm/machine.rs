@@ -2,7 +2,7 @@
 
 use crate::{
     cache,
-    debian::{self, Index},
+    debian::{self, Index, Suite},
     host::{Arch, announce},
     workspace,
 };
@@ -25,17 +25,21 @@ pub enum Machine {
     Amd64Linux6_1,
     #[value(name = "amd64-6.12")]
     Amd64Linux6_12,
+    #[value(name = "amd64-6.18")]
+    Amd64Linux6_18,
     #[value(name = "arm64-6.1")]
     Arm64Linux6_1,
     #[value(name = "arm64-6.12")]
     Arm64Linux6_12,
+    #[value(name = "arm64-6.18")]
+    Arm64Linux6_18,
 }
 
 impl Machine {
     pub fn arch(self) -> Arch {
         match self {
-            Self::Amd64Linux6_1 | Self::Amd64Linux6_12 => Arch::Amd64,
-            Self::Arm64Linux6_1 | Self::Arm64Linux6_12 => Arch::Arm64,
+            Self::Amd64Linux6_1 | Self::Amd64Linux6_12 | Self::Amd64Linux6_18 => Arch::Amd64,
+            Self::Arm64Linux6_1 | Self::Arm64Linux6_12 | Self::Arm64Linux6_18 => Arch::Arm64,
         }
     }
 
@@ -43,6 +47,14 @@ impl Machine {
         match self {
             Self::Amd64Linux6_1 | Self::Arm64Linux6_1 => "6.1",
             Self::Amd64Linux6_12 | Self::Arm64Linux6_12 => "6.12",
+            Self::Amd64Linux6_18 | Self::Arm64Linux6_18 => "6.18",
+        }
+    }
+
+    fn suite(self) -> Suite {
+        match self {
+            Self::Amd64Linux6_18 | Self::Arm64Linux6_18 => Suite::Backports,
+            _ => Suite::Own,
         }
     }
 
@@ -83,7 +95,7 @@ impl Machine {
     fn kernel(self) -> Result<PathBuf> {
         let (arch, series) = (self.arch(), self.series());
         let home = cache::tool(&format!("linux-{series}_{arch}"), |dir| {
-            let index = Index::fetch(arch)?;
+            let index = Index::fetch(self.suite(), arch)?;
             let names = index.names(&format!("linux-image-{series}."))?;
             let flavour = format!("-cloud-{arch}");
             let newest = names
@@ -93,7 +105,7 @@ impl Machine {
                 .with_context(|| {
                     format!("apt offers no Linux {series} for {arch}; Debian 12 does")
                 })?;
-            index.unpack(newest, dir)
+            index.unpack(&[newest], dir)
         })?;
         let is_image = |file: &PathBuf| file.to_string_lossy().contains("/boot/vmlinuz-");
         let image = workspace::files_under(&home.join("boot"))?.into_iter().find(is_image);

@@ -17,7 +17,7 @@ struct Segment {
     linked_at: u64,
     offset: u64,
     len: u64,
-    flags: u32,
+    flags: elf::ProgramFlags,
 }
 
 /// The `RELATIVE` relocations, which linkers sort by address.
@@ -76,7 +76,7 @@ impl Elf {
     pub fn mapped_at(mut self, mapping: Range<Address>, file_offset: u64) -> Option<Self> {
         let mapped_end = file_offset.saturating_add(mapping.end.0.saturating_sub(mapping.start.0));
         let segment = self.segments.iter().find(|it| {
-            it.flags & elf::PF_X != 0
+            it.flags.contains(elf::PF_X)
                 && it.offset < mapped_end
                 && file_offset < it.offset.saturating_add(it.len)
         })?;
@@ -180,7 +180,7 @@ impl Elf {
     pub(super) fn data_regions(&self, names: &[&str]) -> Vec<Range<Address>> {
         let region = |linked_at, len| self.loaded(linked_at)..self.loaded(linked_at).plus(len);
         let Some(section_names) = self.section_names() else {
-            let writable = self.segments.iter().filter(|it| it.flags & elf::PF_W != 0);
+            let writable = self.segments.iter().filter(|it| it.flags.contains(elf::PF_W));
             return writable.map(|it| region(it.linked_at, it.len)).collect();
         };
         let name_of = |section: &elf::SectionHeader64<LE>| {
@@ -188,7 +188,7 @@ impl Elf {
             self.c_string_in_file(section_names.sh_offset.get(LE).checked_add(name)?)
         };
         let writable =
-            |it: &&elf::SectionHeader64<LE>| it.sh_flags.get(LE) & u64::from(elf::SHF_WRITE) != 0;
+            |it: &&elf::SectionHeader64<LE>| it.sh_flags.get(LE).contains(elf::SHF_WRITE);
         let named = |name: &&str| {
             self.sections.iter().filter(writable).find(|it| name_of(it).as_deref() == Some(name))
         };
@@ -221,7 +221,7 @@ impl Elf {
     }
 
     fn section_names(&self) -> Option<&elf::SectionHeader64<LE>> {
-        self.sections.get(usize::from(self.header.e_shstrndx.get(LE)))
+        self.sections.get(usize::from(self.header.e_shstrndx.get(LE).0))
     }
 
     pub(super) fn sections(&self) -> &[elf::SectionHeader64<LE>] {

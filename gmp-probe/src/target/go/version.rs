@@ -5,7 +5,7 @@ use gmp_probe_common::ids::Address;
 use std::fmt;
 
 const OLDEST_MINOR: u16 = 17;
-const NEWEST_TESTED_MINOR: u16 = 26;
+const NEWEST_TESTED_MINOR: u16 = 27;
 
 const BUILD_INFO_MAGIC: &[u8] = b"\xff Go buildinf:";
 /// From Go 1.18 the version follows the header; before, the header points to it.
@@ -94,7 +94,8 @@ mod tests {
             ("go1.22.5 (Red Hat 1.22.5-1.el9)", "go1.22.5", 22, true),
             ("devel go1.23-5a1b2c3 Tue Mar 5", "go1.23-devel", 23, false),
             ("go1.26-devel_8c3d2f1 Mon Sep 1", "go1.26-devel", 26, false),
-            ("go1.27.0\x1b[2J", "go1.27.0", 27, false),
+            ("go1.27.5", "go1.27.5", 27, true),
+            ("go1.28.0\x1b[2J", "go1.28.0", 28, false),
         ] {
             let version = GoVersion::parse(text).unwrap();
             assert_eq!(
