@@ -4,6 +4,7 @@ mod case;
 mod cases;
 mod judge;
 mod recall;
+pub mod recorded;
 
 use std::path::Path;
 

@@ -54,6 +54,8 @@ enum Task {
     CheckDeploy(vm::deploy::Options),
     /// Diagnose programs whose truth is known, and print how often the diagnosis is right
     Accuracy(accuracy::Options),
+    /// Record those programs again, for `cargo test` to replay
+    Record(accuracy::recorded::Options),
     /// Measure what gmp-probe costs, beside other tracers
     Bench(bench::Options),
     /// Diagnose a stripped program from every Go release, built in every way
@@ -70,6 +72,7 @@ fn main() -> ExitCode {
 fn run(task: Task) -> Result<ExitCode> {
     match task {
         Task::Accuracy(options) => accuracy::run(&options)?,
+        Task::Record(options) => accuracy::recorded::run(&options)?,
         Task::Matrix(options) => matrix::run(&options)?,
         Task::Bench(options) => bench::run(&options)?,
         Task::Build { bpf_only } => {

@@ -5,11 +5,13 @@ use std::{fmt, path::Path, thread, time::Duration};
 use anyhow::Result;
 use serde_json::Value;
 
+use crate::fixture::{self, Mode};
 use crate::go::Version;
-use crate::harness::{self, Fixture, LightLoad, Observation, Probe, Server};
+use crate::harness::{Fixture, LightLoad, Observation, Probe, Server};
 
 /// A dozen episodes of most programs.
 const CAPTURE: Duration = Duration::from_secs(2);
+const SETTLING: Duration = Duration::from_millis(400);
 
 #[derive(Clone, Copy, Debug)]
 pub struct Case {
@@ -100,7 +102,7 @@ impl Case {
     pub fn observe(&self, gmp_probe: &Path, setups: &[Setup]) -> Result<Vec<Observation>> {
         // Building and starting are hard work, so all of that comes before the first probe.
         let targets: Vec<_> =
-            setups.iter().map(|setup| self.start(setup.go)).collect::<Result<_>>()?;
+            setups.iter().map(|setup| self.start(setup.go, &[])).collect::<Result<_>>()?;
         let mut watched = Vec::new();
         for (target, setup) in targets.into_iter().zip(setups) {
             let probe =
@@ -114,10 +116,20 @@ impl Case {
         watched.into_iter().map(|(target, probe)| target.finish(probe)).collect()
     }
 
-    fn start(&self, go: Version) -> Result<Target> {
+    /// Watches the program once its governor has settled under `options`.
+    pub(super) fn observe_trimmed(&self, gmp_probe: &Path, go: Version, options: &[&str]) -> Result<Observation> {
+        let mut target = self.start(go, &[Mode::Trimpath])?;
+        let probe = Probe::attach_open_ended(gmp_probe, target.pid(), options)?;
+        thread::sleep(SETTLING);
+        target.begin()?;
+        thread::sleep(CAPTURE);
+        target.finish(probe)
+    }
+
+    fn start(&self, go: Version, modes: &[Mode]) -> Result<Target> {
         let words: Vec<_> = self.command.split(' ').collect();
         let (name, flags) = (words[0], &words[1..]);
-        let build = || harness::stripped_incident(name, go);
+        let build = || fixture::Fixture::incident(name).stripped().modes(modes.iter().copied()).build(go);
         Ok(match name {
             "caddy" => Target::Server(Server::caddy()?, None),
             "prometheus" => Target::Server(Server::prometheus()?, None),
