@@ -13,7 +13,7 @@ spec:
       labels: *labels
       annotations:
         prometheus.io/scrape: "true"
-        prometheus.io/port: "9464"
+        prometheus.io/port: "19467"
     spec:
       hostPID: true
       automountServiceAccountToken: false
@@ -25,10 +25,10 @@ spec:
         - name: gmp-probe
           # Build it from packaging/Dockerfile, push it to your registry, and name it here.
           image: gmp-probe:0.1.0
-          args: [serve, --all, --listen, "0.0.0.0:9464"]
+          args: [serve, --all, --listen, "0.0.0.0:19467"]
           ports:
             - name: metrics
-              containerPort: 9464
+              containerPort: 19467
           readinessProbe:
             tcpSocket:
               port: metrics

@@ -86,3 +86,25 @@ macro_rules! optional {
 }
 
 optional!(Pid = 0, Tid = 0, PId = u16::MAX, Syscall = u16::MAX);
+
+/// One turn of one goroutine: its address, and a byte that changes each time it stops running.
+/// Seeing the same turn runnable twice means that it waited in between.
+#[repr(transparent)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Pod, Zeroable)]
+pub struct Turn(pub u64);
+
+impl Turn {
+    pub const NONE: Self = Self(0);
+
+    pub const fn new(goroutine: Address, sequence: u8) -> Self {
+        Self(goroutine.0 << 8 | sequence as u64)
+    }
+
+    pub const fn goroutine(self) -> Address {
+        Address(self.0 >> 8)
+    }
+
+    pub const fn known(self) -> Option<Self> {
+        if self.0 == 0 { None } else { Some(self) }
+    }
+}

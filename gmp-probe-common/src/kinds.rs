@@ -157,7 +157,7 @@ record_vocabulary! {
 
 record_vocabulary! {
     /// What the detail layer sees.
-    Step {
+    Stage {
         #[default]
         Stopm = "stopm",
         Startm = "startm",
@@ -178,7 +178,7 @@ record_vocabulary! {
         Tick = "tick",
         Sample = "sample",
         Stack = "stack",
-        Occupants = "occupants",
+        Sightings = "sightings",
         Detail = "detail",
         Exit = "exit",
         Exec = "exec",

@@ -66,6 +66,17 @@ pub struct GoLayout {
     pub poll: PollLayout,
 }
 
+impl GoLayout {
+    /// How much of an `m`, a `g` and `sched` must be read to have each field that fits in a block.
+    pub fn block_bytes(&self) -> [u32; 3] {
+        let sched = &bytemuck::bytes_of(&self.sched)[size_of::<Address>()..];
+        [bytemuck::bytes_of(&self.m), bytemuck::bytes_of(&self.g), sched].map(|fields| {
+            let ends = fields.as_chunks().0.iter().map(|it| u32::from(u16::from_ne_bytes(*it)) + 8);
+            ends.filter(|end| *end as usize <= BLOCK_BYTES).fold(0, u32::max)
+        })
+    }
+}
+
 /// The functions whose presence on a stack says why a thread slept or was woken.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]

@@ -9,4 +9,5 @@ pub mod layout;
 pub mod maps;
 pub mod records;
 pub mod rules;
+pub mod sums;
 pub mod time;

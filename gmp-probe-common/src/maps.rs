@@ -1,10 +1,11 @@
 //! The values of the maps that both sides read.
 
 use crate::{
-    ids::{Address, Pid, Tid},
-    kinds::{Hook, SleepReason, WakeCause},
-    layout::{GoLayout, Offset},
-    records::{Identity, Resume, Turn},
+    ids::{Address, Pid, Tid, Turn},
+    kinds::Hook,
+    layout::GoLayout,
+    records::{Identity, Resume},
+    sums::Sums,
     time::{Nanos, Timestamp},
 };
 use bytemuck::{CheckedBitPattern, NoUninit, Pod, Zeroable};
@@ -66,19 +67,9 @@ pub struct TargetConfig {
 }
 
 impl TargetConfig {
-    /// With the block sizes that cover every field that is read from a block.
     pub fn reading(layout: GoLayout) -> Self {
-        let GoLayout { m, g, sched: s, .. } = layout;
-        let end = |field: &Offset| if field.is_present() { u32::from(field.0) + 8 } else { 0 };
-        let span = |fields: &[Offset]| fields.iter().map(end).fold(0, u32::max);
-        Self {
-            m_bytes: span(&[m.procid, m.mstartfn, m.curg, m.p, m.nextp, m.oldp, m.id])
-                .max(span(&[m.spinning, m.incgo, m.isextra, m.lockedg])),
-            g_bytes: span(&[g.atomicstatus, g.preempt, g.tracking_seq]),
-            sched_bytes: span(&[s.lastpoll, s.nmspinning, s.runq_len, s.gcwaiting, s.sysmonwait]),
-            layout,
-            ..Self::default()
-        }
+        let [m_bytes, g_bytes, sched_bytes] = layout.block_bytes();
+        Self { m_bytes, g_bytes, sched_bytes, layout, ..Self::default() }
     }
 }
 
@@ -101,6 +92,7 @@ pub struct TargetState {
     pub ordinary_samples: RateLimit,
     pub ordinary_stacks: RateLimit,
     pub suspect_samples: RateLimit,
+    pub sleep_stacks: RateLimit,
     pub sampled_at: Timestamp,
     /// The last sample found no free P.
     pub crowded: u32,
@@ -109,7 +101,22 @@ pub struct TargetState {
     pub descriptor_ready_at: Timestamp,
     pub followed: Turn,
     /// The goroutines that were last seen waiting.
-    pub described: [Address; 4],
+    pub described: [Turn; 4],
+    /// By the P's id, wrapping.
+    pub timer_searches: [TimerSearch; 16],
+}
+
+/// A search for a live timer under stopped ones, which may take several samples.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
+pub struct TimerSearch {
+    /// A digest of the heap. The search starts over when that changes.
+    pub heap: u64,
+    /// Timers that fall due after this are of no interest yet.
+    pub horizon: Timestamp,
+    pub next: u64,
+    pub end: u64,
+    pub earliest_live: Address,
 }
 
 /// Allows a burst after a quiet spell, which is when a stall ends, and an even pace otherwise.
@@ -131,30 +138,6 @@ impl RateLimit {
     }
 }
 
-#[repr(C)]
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
-pub struct Sum {
-    pub count: u64,
-    pub total: Nanos,
-}
-
-/// The absences of one thread that were not reported singly.
-#[repr(C)]
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
-pub struct Sums {
-    pub sleeps: [Sum; SleepReason::COUNT],
-    /// The time from each wake to its switch-in.
-    pub wakes: [Sum; WakeCause::COUNT],
-    pub preemptions: Sum,
-}
-
-impl Sums {
-    /// The time spent waiting for a CPU, after a wake or a preemption.
-    pub fn cpu_wait(&self) -> Nanos {
-        self.wakes.iter().chain([&self.preemptions]).map(|sum| sum.total).sum()
-    }
-}
-
 /// What a stack walk found at one depth of a thread's stack.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
@@ -171,7 +154,7 @@ pub type Sites = [Site; 4];
 /// Kept per thread.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, CheckedBitPattern, NoUninit)]
-pub struct ThreadState {
+pub struct ThreadTrace {
     /// The absence in progress.
     pub absence: Resume,
     pub identity: Identity,
@@ -191,14 +174,16 @@ pub struct ThreadState {
     pub waking_futex: bool,
     /// A wake came just before its last switch-out.
     pub woken_early: bool,
-    pub reserved: [u8; 6],
+    /// It has sent the stack of a sleep without a P.
+    pub has_told_a_stack: bool,
+    pub reserved: [u8; 5],
     pub park_sites: Sites,
     pub wake_sites: Sites,
     /// Never reset, so a lost reading loses no count.
     pub sums: Sums,
 }
 
-impl ThreadState {
+impl ThreadTrace {
     pub const SWITCHES_UNKNOWN: u64 = u64::MAX;
 }
 

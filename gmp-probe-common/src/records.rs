@@ -1,8 +1,8 @@
 //! What the BPF programs write to the ring buffer: a [`Header`], then the body that its kind names.
 
 use crate::{
-    ids::{Address, MId, PId, Pid, Syscall, Tid},
-    kinds::{Activity, Occasion, PStatus, RecordKind, Role, SleepReason, Step, WakeCause},
+    ids::{Address, MId, PId, Pid, Syscall, Tid, Turn},
+    kinds::{Activity, Occasion, PStatus, RecordKind, Role, SleepReason, Stage, WakeCause},
     maps::Slot,
     time::Timestamp,
 };
@@ -11,7 +11,7 @@ use bytemuck::{CheckedBitPattern, NoUninit, Pod, Zeroable};
 pub const MAX_FRAMES: usize = 128;
 /// A sample reads this many Ps at most, so that its cost does not follow GOMAXPROCS.
 pub const MAX_PROCS_PER_SAMPLE: usize = 8;
-pub const RECENT_OCCUPANTS: usize = 8;
+pub const RECENT_SIGHTINGS: usize = 8;
 
 #[repr(C)]
 #[derive(Clone, Copy, Debug, CheckedBitPattern, NoUninit)]
@@ -29,28 +29,6 @@ pub struct Header {
 pub struct Record<Body> {
     pub header: Header,
     pub body: Body,
-}
-
-/// One turn of one goroutine: its address, and a byte that changes each time it stops running.
-/// Seeing the same turn runnable twice means that it waited in between.
-#[repr(transparent)]
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Pod, Zeroable)]
-pub struct Turn(pub u64);
-
-impl Turn {
-    pub const NONE: Self = Self(0);
-
-    pub const fn new(goroutine: Address, sequence: u8) -> Self {
-        Self(goroutine.0 << 8 | sequence as u64)
-    }
-
-    pub const fn goroutine(self) -> Address {
-        Address(self.0 >> 8)
-    }
-
-    pub const fn known(self) -> Option<Self> {
-        if self.0 == 0 { None } else { Some(self) }
-    }
 }
 
 #[repr(C)]
@@ -116,10 +94,10 @@ pub struct Tick {
     pub reserved: [u8; 4],
 }
 
-/// The scheduler's shared state. As many [`Proc`]s follow as the record's length allows.
+/// The scheduler's shared state. As many [`ProcRecord`]s follow as the record's length allows.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, CheckedBitPattern, NoUninit)]
-pub struct Sched {
+pub struct SchedRecord {
     pub global_head: Turn,
     /// A goroutine picked from the global queue's tail, for as long as it stays runnable.
     pub followed: Turn,
@@ -136,12 +114,14 @@ pub struct Sched {
     pub polling: bool,
     pub sysmon_asleep: bool,
     pub occasion: Occasion,
-    pub reserved: [u8; 2],
+    /// The ready list is longer than was read, and nobody waits for the part that was.
+    pub descriptors_unread: bool,
+    pub reserved: u8,
 }
 
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, CheckedBitPattern, NoUninit)]
-pub struct Proc {
+pub struct ProcRecord {
     /// The holder; null during a syscall before Go 1.26.
     pub m: Address,
     pub runnext: Turn,
@@ -150,6 +130,9 @@ pub struct Proc {
     /// The earliest deadline that somebody waits for. Read only when it may matter.
     pub timer: Timestamp,
     pub timer_goroutine: Address,
+    /// The heap's first deadline, if that is near and is a stopped timer's, so that a live one may
+    /// lie under it.
+    pub buried_timer: Timestamp,
     pub schedtick: u32,
     pub syscalltick: u32,
     /// These two only ever grow, so they number the goroutines that pass through the queue.
@@ -157,7 +140,9 @@ pub struct Proc {
     pub queue_tail: u32,
     pub id: PId,
     pub status: PStatus,
-    pub reserved: [u8; 5],
+    /// The search under `buried_timer` is not finished.
+    pub timers_unread: bool,
+    pub reserved: [u8; 4],
 }
 
 /// The start of a stack record; its program counters follow, innermost first. A thread's stack
@@ -177,7 +162,7 @@ pub struct StackHead {
 /// A process that a timer interrupt found on a CPU.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
-pub struct Occupant {
+pub struct SightingRecord {
     pub at: Timestamp,
     /// Zero if it is outside our pid namespace.
     pub pid: Pid,
@@ -189,12 +174,12 @@ pub struct Occupant {
 /// Who ran on a CPU that the thread has waited long for. It precedes the thread's [`Resume`].
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
-pub struct Occupants(pub [Occupant; RECENT_OCCUPANTS]);
+pub struct Sightings(pub [SightingRecord; RECENT_SIGHTINGS]);
 
 #[repr(C)]
 #[derive(Clone, Copy, Debug, CheckedBitPattern, NoUninit)]
 pub struct Detail {
-    pub step: Step,
+    pub stage: Stage,
     pub reserved: [u8; 7],
 }
 

@@ -1,11 +1,30 @@
-//! What a thread is, and why it sleeps. The BPF programs ask at a switch-out, and the collector asks
-//! of a thread that is asleep already.
+//! The runtime's rules that both sides need: what a thread is, and why it sleeps. The BPF programs
+//! ask at a switch-out, and the collector asks of a thread that is asleep already.
 
 use crate::{
     ids::Address,
-    kinds::{Activity, Role, SleepReason},
-    layout::RuntimeCode,
+    kinds::{Activity, PStatus, Role, SleepReason},
+    layout::{GoLayout, RuntimeCode},
 };
+
+/// Whether new work would find no P.
+#[inline(always)]
+pub fn is_crowded(idle_procs: u32, world_stopping: bool) -> bool {
+    idle_procs == 0 || world_stopping
+}
+
+/// Before Go 1.26 a call clears `m.p`, and `m.oldp` stays set even after a retake. `read` takes an
+/// address to the word there.
+#[inline(always)]
+pub fn still_holds(
+    layout: &GoLayout,
+    m: Address,
+    old_p: Address,
+    read: impl Fn(Address) -> u32,
+) -> bool {
+    read(old_p.field(layout.p.status)) == PStatus::Syscall as u32
+        && read(old_p.field(layout.p.syscalltick)) == read(m.field(layout.m.syscalltick))
+}
 
 /// A sleeping thread. The answers cost reads of its memory, so each is asked for only if it matters.
 pub trait Sleeper {
@@ -90,5 +109,91 @@ impl RuntimeCode {
         } else {
             self.find_runnable.contains(caller).then_some(SleepReason::Runtime)
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::layout::CodeRange;
+
+    const FUTEX: Address = Address(0x100);
+    const USLEEP: Address = Address(0x200);
+
+    #[derive(Clone, Copy, Default)]
+    struct Given {
+        role: Role,
+        pc: Address,
+        faulted: bool,
+        parked: bool,
+        polling: bool,
+        activity: Activity,
+        callers_say: Option<SleepReason>,
+    }
+
+    impl Sleeper for Given {
+        fn role(&self) -> Role {
+            self.role
+        }
+        fn pc(&self) -> Address {
+            self.pc
+        }
+        fn is_in_syscall(&self) -> bool {
+            !self.faulted
+        }
+        fn is_parked(&self) -> bool {
+            self.parked
+        }
+        fn is_polling(&mut self) -> bool {
+            self.polling
+        }
+        fn activity(&mut self) -> Activity {
+            self.activity
+        }
+        fn park_reason(&mut self) -> Option<SleepReason> {
+            self.callers_say
+        }
+        fn futex_reason(&mut self) -> Option<SleepReason> {
+            self.callers_say
+        }
+    }
+
+    #[test]
+    fn each_way_to_sleep_has_its_reason() {
+        use SleepReason as Reason;
+        let range = |start| CodeRange { start, len: 16 };
+        let code =
+            RuntimeCode { futex: range(FUTEX), usleep: range(USLEEP), ..RuntimeCode::default() };
+        let worker = Given { role: Role::Worker, ..Given::default() };
+        let (no_p, lock) = (Some(Reason::NoP), Some(Reason::RuntimeLock));
+        for (mut thread, expected) in [
+            (Given { role: Role::Sysmon, pc: USLEEP, ..worker }, Reason::Sysmon),
+            (Given { parked: true, ..worker }, Reason::Idle),
+            (Given { parked: true, callers_say: no_p, ..worker }, Reason::NoP),
+            (Given { polling: true, ..worker }, Reason::Netpoll),
+            (Given { pc: USLEEP, ..worker }, Reason::StealBackoff),
+            (Given { activity: Activity::Cgo, faulted: true, ..worker }, Reason::Cgo),
+            (Given { activity: Activity::Cgo, role: Role::CThread, ..worker }, Reason::Syscall),
+            (Given { activity: Activity::Syscall, ..worker }, Reason::Syscall),
+            (Given { faulted: true, ..worker }, Reason::PageFault),
+            (Given { pc: FUTEX, callers_say: lock, ..worker }, Reason::RuntimeLock),
+            (Given { pc: FUTEX, ..worker }, Reason::Runtime),
+            (worker, Reason::RawSyscall),
+        ] {
+            assert_eq!(code.sleep_reason(&mut thread), expected);
+        }
+    }
+
+    #[test]
+    fn a_p_that_was_retaken_and_entered_another_call_is_no_longer_held() {
+        let mut layout = GoLayout::default();
+        (layout.p.syscalltick.0, layout.m.syscalltick.0) = (1, 2);
+        let holds = |status: PStatus, p_tick| {
+            still_holds(&layout, Address(0), Address(0), |at| {
+                [status as u32, p_tick, 7][at.0 as usize]
+            })
+        };
+        assert!(holds(PStatus::Syscall, 7));
+        assert!(!holds(PStatus::Syscall, 8) && !holds(PStatus::Idle, 7));
     }
 }

@@ -1,14 +1,11 @@
 //! Everything that a program needs to report on one thread, and the way out to the collector.
 
 use crate::{
-    atomic,
-    maps::{self, CONFIGS, Count, PROCESSES, RECORDS, SCRATCH, STATES, THREADS},
-    memory::Block,
+    kernel::{atomic, task::Task},
+    maps,
+    maps::{CONFIGS, PROCESSES, RECORDS, SCRATCH, STATES, THREADS},
     meter::Hit,
-    runtime::Own,
-    sample::SampleRecord,
-    stack::{StackRecord, Window},
-    task::Task,
+    scratch::Scratch,
 };
 use aya_ebpf::{
     bindings::{BPF_NOEXIST, BPF_RB_AVAIL_DATA, BPF_RB_FORCE_WAKEUP, BPF_RB_NO_WAKEUP},
@@ -16,37 +13,18 @@ use aya_ebpf::{
 };
 use aya_log_ebpf::warn;
 use gmp_probe_common::{
-    ids::{Address, PId},
-    kinds::{RecordKind, WakeCause},
+    ids::PId,
+    kinds::RecordKind,
     layout::GoLayout,
-    maps::{BACKLOG_BYTES, Sums, TargetConfig, TargetState, ThreadState},
-    records::{Header, Identity, Lost, Occupants, Record},
+    maps::{BACKLOG_BYTES, TargetConfig, TargetState, ThreadTrace},
+    records::{Header, Lost, Record},
     time::{Nanos, Timestamp},
 };
-
-/// What does not fit on the BPF stack. Passing values through it also makes the verifier forget
-/// them, so that it need not follow every combination.
-pub struct Scratch {
-    pub now: Timestamp,
-    pub cause: WakeCause,
-    pub block: Block,
-    pub window: Window,
-    pub next_frame: Address,
-    pub count: Count,
-    pub wants_stack: bool,
-    pub same_stack: bool,
-    pub own: Own,
-    pub identity: Identity,
-    pub sample: SampleRecord,
-    pub stack: StackRecord,
-    pub occupants: Record<Occupants>,
-    pub sums: Record<Sums>,
-}
 
 pub struct Context {
     pub now: Timestamp,
     pub task: Task,
-    pub thread: &'static mut ThreadState,
+    pub thread: &'static mut ThreadTrace,
     pub config: &'static TargetConfig,
     pub state: &'static mut TargetState,
     pub scratch: &'static mut Scratch,
@@ -65,7 +43,7 @@ impl Context {
     }
 
     #[inline(always)]
-    pub fn with(hit: &Hit, task: Task, thread: &'static mut ThreadState) -> Option<Self> {
+    pub fn with(hit: &Hit, task: Task, thread: &'static mut ThreadTrace) -> Option<Self> {
         let slot = u32::from(thread.slot.0);
         Some(Self {
             now: hit.now,
@@ -113,13 +91,13 @@ macro_rules! routine {
         $(#[$doc])*
         #[inline(always)]
         $visibility fn $name(context: &mut Context $(, $argument: Address)?) {
-            use $crate::{context::Scratch, task::Task};
-            use gmp_probe_common::maps::{TargetConfig, TargetState, ThreadState};
+            use $crate::{kernel::task::Task, scratch::Scratch};
+            use gmp_probe_common::maps::{TargetConfig, TargetState, ThreadTrace};
 
             #[unsafe(export_name = stringify!($body))]
             #[inline(never)]
             extern "C" fn $name(
-                thread: *mut ThreadState,
+                thread: *mut ThreadTrace,
                 config: *const TargetConfig,
                 state: *mut TargetState,
                 scratch: *mut Scratch,
@@ -178,7 +156,7 @@ fn count_loss(state: &mut TargetState, now: Timestamp) {
 }
 
 // SAFETY: zero is a valid value of every field.
-static BLANK: ThreadState = unsafe { core::mem::zeroed() };
+static BLANK: ThreadTrace = unsafe { core::mem::zeroed() };
 
 /// Starts keeping state for a thread of a watched process; returns whether there is any now.
 #[inline(never)]
@@ -204,6 +182,6 @@ fn adopt(task: Task, now: Timestamp) -> bool {
     thread.inner_tid = task.thread().innermost();
     thread.absence.kernel_tid = key;
     thread.absence.p = PId::NONE;
-    thread.voluntary_switches = ThreadState::SWITCHES_UNKNOWN;
+    thread.voluntary_switches = ThreadTrace::SWITCHES_UNKNOWN;
     true
 }

@@ -5,34 +5,23 @@
 #![expect(internal_features, reason = "`core` offers no atomic add for BPF")]
 #![feature(core_intrinsics)]
 
-mod arch;
-mod atomic;
 mod context;
-mod detail;
-mod lifecycle;
+mod go;
+mod hooks;
+mod kernel;
 mod maps;
-mod memory;
 mod meter;
-mod neighbours;
-mod poller;
-mod reason;
-mod runtime;
-mod sample;
-mod sites;
-mod stack;
-mod switch;
-mod task;
-mod tick;
-mod timers;
-mod wake;
+mod scratch;
 
 use aya_ebpf::{
     macros::{btf_tracepoint, perf_event, raw_tracepoint, uprobe},
     programs::{BtfTracePointContext, PerfEventContext, ProbeContext, RawTracePointContext},
 };
-use gmp_probe_common::kinds::{Hook, Step};
+use gmp_probe_common::kinds::{Hook, Stage};
+use go::poller;
+use hooks::{detail, lifecycle, neighbours, switch, tick, wake};
+use kernel::task::{self, Task};
 use meter::Run;
-use task::Task;
 
 #[btf_tracepoint(function = "sched_switch")]
 fn sched_switch(hook: BtfTracePointContext) {
@@ -138,17 +127,17 @@ fn sys_exit(hook: BtfTracePointContext) {
 
 #[uprobe]
 fn stopm(_: ProbeContext) {
-    detail::runtime_call(Hook::Stopm, Step::Stopm);
+    detail::runtime_call(Hook::Stopm, Stage::Stopm);
 }
 
 #[uprobe]
 fn startm(_: ProbeContext) {
-    detail::runtime_call(Hook::Startm, Step::Startm);
+    detail::runtime_call(Hook::Startm, Stage::Startm);
 }
 
 #[uprobe]
 fn handoffp(_: ProbeContext) {
-    detail::runtime_call(Hook::Handoffp, Step::Handoffp);
+    detail::runtime_call(Hook::Handoffp, Stage::Handoffp);
 }
 
 /// Never attached: the collector runs it directly, with a descriptor of `/proc/PID`.

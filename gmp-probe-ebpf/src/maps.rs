@@ -1,13 +1,14 @@
 //! The maps. The collector sets the sizes that depend on the host or on the number of targets.
 
-use crate::{context::Scratch, neighbours::CpuHistory};
+use crate::scratch::Scratch;
 use aya_ebpf::{
     macros::map,
     maps::{Array, HashMap, PerCpuArray, RingBuf},
 };
 use gmp_probe_common::{
     kinds::Hook,
-    maps::{Counters, FILTER_WORDS, KernelProcess, Slot, TargetConfig, TargetState, ThreadState},
+    maps::{Counters, FILTER_WORDS, KernelProcess, Slot, TargetConfig, TargetState, ThreadTrace},
+    records::Sightings,
 };
 
 #[map]
@@ -28,7 +29,7 @@ pub static STATES: Array<TargetState> = Array::with_max_entries(1, 0);
 
 /// By the thread's id in the host's namespace.
 #[map]
-pub static THREADS: HashMap<u32, ThreadState> = HashMap::with_max_entries(1, 0);
+pub static THREADS: HashMap<u32, ThreadTrace> = HashMap::with_max_entries(1, 0);
 
 #[map]
 pub static CPUS: Array<CpuHistory> = Array::with_max_entries(1, 0);
@@ -42,6 +43,13 @@ pub static COUNTERS: PerCpuArray<Counters> = PerCpuArray::with_max_entries(1, 0)
 
 #[map]
 pub static IDENTIFIED: Array<KernelProcess> = Array::with_max_entries(1, 0);
+
+/// Who ran on a CPU lately.
+#[repr(C, align(8))]
+pub struct CpuHistory {
+    pub last_period: u64,
+    pub recent: Sightings,
+}
 
 /// The value that a look-up found.
 #[inline(always)]

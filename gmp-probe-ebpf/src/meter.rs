@@ -1,10 +1,7 @@
 //! Counts and times the programs' own runs. The kernel's BPF statistics would cost more than most
 //! of the runs that they measured.
 
-use crate::{
-    maps::{self, COUNTERS},
-    task::Task,
-};
+use crate::{kernel::task::Task, maps, maps::COUNTERS};
 use aya_ebpf::helpers::generated::bpf_ktime_get_ns;
 use gmp_probe_common::{
     kinds::Hook,

@@ -5,8 +5,9 @@
 mod script;
 
 use gmp_probe::{
-    diagnose::{Analysis, Criteria},
-    event::{Absence, Wake, What},
+    diagnose::Diagnosis,
+    event::{Absence, Criteria, Wake, What},
+    pipeline::Pipeline,
 };
 use gmp_probe_common::{
     ids::PId,
@@ -60,10 +61,11 @@ fn main() {
     for (threads, gomaxprocs) in [(8, 2), (300, 256), (10_000, 64)] {
         let events = wake_heavy(threads, gomaxprocs).events;
         let mut rates = [(); REPEATS].map(|()| {
-            let mut analysis =
-                Analysis::new(Criteria { threshold: Nanos::from_millis(5), trigger: None });
+            let threshold = Nanos::from_millis(5);
+            let mut pipeline =
+                Pipeline::new(threshold, Diagnosis::new(Criteria { threshold, trigger: None }));
             let began = Instant::now();
-            events.iter().for_each(|event| analysis.apply(event, &mut ()));
+            events.iter().for_each(|event| pipeline.apply(event));
             events.len() as f64 / began.elapsed().as_secs_f64() / 1e6
         });
         rates.sort_by(f64::total_cmp);

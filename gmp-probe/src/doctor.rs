@@ -1,7 +1,7 @@
 //! Checks whether this host, and a process on it, can be traced.
 
 use crate::{
-    capture::{Collector, Options, UPROBE_NEEDS, kernel},
+    capture::{Collector, Options, UPROBE_NEEDS, bpf::kernel},
     event::{Ending, Event, What},
     target::{
         Target,
@@ -71,19 +71,14 @@ pub fn examine(options: Options, process: Option<Result<Process>>) -> Vec<Check>
     checks.extend(ptrace_scope());
 
     let has_failed = checks.iter().any(|check| check.status == Status::Failed);
-    let collector = (!has_failed).then(|| Collector::start(options));
-    let collector = match collector.transpose() {
-        Ok(collector) => {
-            checks.extend(collector.as_ref().map(|_| Check::ok("probes", "loaded and attached")));
-            collector
-        }
-        Err(error) => {
-            let fix = "In a container, let its seccomp, AppArmor or SELinux profile allow the bpf \
-                       and perf_event_open syscalls.";
-            checks.push(Check::failed("probes", format!("{error:#}"), fix));
+    let mut collector =
+        (!has_failed).then(|| Collector::start(options)).transpose().unwrap_or_else(|error| {
+            checks.push(Check::of("probes", Err(error)));
             None
-        }
-    };
+        });
+    if let Some(collector) = &mut collector {
+        checks.extend([Check::ok("probes", "loaded and attached"), timers(collector)]);
+    }
 
     match process.map(|process| readable(process?)) {
         None => {}
@@ -118,8 +113,16 @@ fn privileges() -> Check {
 }
 
 fn release() -> Check {
-    let release = kernel::release();
-    Check::of("kernel", kernel::check_release(&release).map(|()| format!("Linux {release}")))
+    Check::of("kernel", kernel::check().map(|()| format!("Linux {}", kernel::release())))
+}
+
+/// Only a threshold below the kernel's own tick needs them.
+fn timers(collector: &mut Collector) -> Check {
+    const NAME: &str = "timers";
+    match collector.try_timers() {
+        Ok(()) => Check::ok(NAME, "any --threshold from 1ms on can be used"),
+        Err(error) => Check { status: Status::Warning, ..Check::of(NAME, Err(error)) },
+    }
 }
 
 fn btf() -> Check {

@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result};
 use gmp_probe::{
-    frame::Origin,
+    event::Origin,
     target::{Symboliser, Target, TargetError, process::Process},
 };
 use gmp_probe_common::{ids::Pid, time::Nanos};

@@ -1,13 +1,19 @@
 //! The ways to start, end and read a capture.
 
-use std::io::{BufRead, BufReader};
-use std::{path::Path, process::Command, time::Duration};
+use std::{
+    io::{BufRead, BufReader},
+    path::Path,
+    process::Command,
+    time::Duration,
+};
 
 use anyhow::Result;
 use serde_json::Value;
-use xtask::go::Version;
-use xtask::harness::{
-    Fixture, Outcome, Probe, Process, Signal, exclusive, items, millis, stripped_incident,
+use xtask::{
+    go::Version,
+    harness::{
+        Fixture, Outcome, Probe, Process, Signal, exclusive, items, millis, stripped_incident,
+    },
 };
 
 const GMP_PROBE: &str = env!("CARGO_BIN_EXE_gmp-probe");
@@ -134,10 +140,15 @@ fn a_program_is_watched_from_its_start_to_its_exit() -> Result<()> {
         report["findings"]
     );
     assert!(millis(&report["capture"]["duration_ns"])? > 1500.0);
-    for thread in items(&report["threads"])? {
-        let unexplained = millis(&thread["sleeps"]["by_reason"]["unknown"]["total_ns"]);
-        assert!(unexplained.unwrap_or(0.0) < 750.0, "{thread}");
+    // Only the sleeps before the runtime could be read lack a reason.
+    let (mut slept, mut explained) = (0.0, 0.0);
+    for sleeps in items(&report["threads"])?.iter().map(|thread| &thread["sleeps"]) {
+        slept += millis(&sleeps["total_ns"])?;
+        for (reason, spans) in sleeps["by_reason"].as_object().unwrap() {
+            explained += if reason == "unknown" { 0.0 } else { millis(&spans["total_ns"])? };
+        }
     }
+    assert!(slept > 1500.0 && explained > slept * 0.95, "{explained} ms of {slept}");
     Ok(())
 }
 

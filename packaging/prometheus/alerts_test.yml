@@ -36,7 +36,7 @@ tests:
   - name: a stall that does not end says where to look
     interval: 1m
     input_series:
-      - series: gmp_probe_ongoing_stall_seconds{instance="node:9464", pid="7", process="checkout", kind="slow_stop_the_world"}
+      - series: gmp_probe_ongoing_stall_seconds{instance="node:19467", pid="7", process="checkout", kind="slow_stop_the_world"}
         values: 0.02 60
     alert_rule_test:
       - alertname: GoProcessHung
@@ -44,10 +44,10 @@ tests:
       - alertname: GoProcessHung
         eval_time: 1m
         exp_alerts:
-          - exp_labels: {severity: critical, instance: "node:9464", pid: "7", process: checkout, kind: slow_stop_the_world}
+          - exp_labels: {severity: critical, instance: "node:19467", pid: "7", process: checkout, kind: slow_stop_the_world}
             exp_annotations:
               summary: checkout hangs in slow_stop_the_world
-              description: Work has been waiting for 1m 0s. `gmp-probe dump --pid 7` on node:9464 shows what is stuck.
+              description: Work has been waiting for 1m 0s. `gmp-probe dump --pid 7` on node:19467 shows what is stuck.
 
   - name: many threads alert only while they grow
     interval: 1m

@@ -159,7 +159,9 @@ impl Fixture {
         sh.write_file("go.mod", format!("module fixture\n\ngo 1.{minor}\n"))?;
         let cgo = calls_c || self.modes.iter().any(|mode| mode.needs_cgo());
 
-        let linker_flags: Vec<_> = self.modes.iter().filter_map(|m| m.linker_flags()).collect();
+        let mut linker_flags: Vec<_> = self.modes.iter().filter_map(|m| m.linker_flags()).collect();
+        // Some programs reach into the runtime, as libraries that call C without cgo do.
+        linker_flags.extend((minor >= 23).then_some("-checklinkname=0"));
         let mut build = toolchain
             .go(&sh)
             .args(["build", "-ldflags", &linker_flags.join(" "), "-o"])

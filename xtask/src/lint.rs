@@ -25,7 +25,13 @@ pub fn run() -> Result<()> {
 
 fn rust(sh: &Shell) -> Result<()> {
     cmd!(sh, "cargo fmt --all --check").run()?;
-    let native = ["--workspace", "--exclude", "gmp-probe-ebpf", "--all-targets"];
+    let native = [
+        "--workspace",
+        "--exclude",
+        "gmp-probe-ebpf",
+        "--all-targets",
+        "--features=gmp-probe/live",
+    ];
     Ok(cmd!(sh, "cargo clippy --locked {native...} {DENY_WARNINGS...}").run()?)
 }
 
@@ -34,7 +40,11 @@ fn bpf_programs(sh: &Shell) -> Result<()> {
         announce(format_args!("clippy on the BPF programs for {arch}"));
         // Checking makes no code, so the host's standard library serves.
         let clippy = cmd!(sh, "cargo clippy --locked --package gmp-probe-ebpf --profile bpf");
-        clippy.env("RUSTFLAGS", bpf::architecture_flag(arch)).args(DENY_WARNINGS).run()?;
+        clippy
+            .env("RUSTFLAGS", bpf::architecture_flag(arch))
+            .env("RUSTC_BOOTSTRAP", "1")
+            .args(DENY_WARNINGS)
+            .run()?;
     }
     Ok(())
 }

@@ -12,28 +12,32 @@ use std::ffi::OsString;
 use xshell::{Cmd, Shell, cmd};
 
 /// The product is tested optimised, because tests measure its cost, but with its assertions on.
-const PROFILE: [&str; 5] = [
+const PROFILE: [&str; 6] = [
     "--release",
     "--config=profile.release.package.gmp-probe.debug-assertions=true",
     "--config=profile.release.package.gmp-probe.overflow-checks=true",
+    "--features=gmp-probe/live",
     "--locked",
     "--no-fail-fast",
 ];
 
-/// Lints everything and runs every test, or only runs the tests that `selection` picks.
+/// Lints everything and runs every test, or only runs the tests that `selection` picks, which then
+/// fetch what they need themselves.
 pub fn run(selection: &[OsString]) -> Result<()> {
     bpf::ensure_current()?;
+    let mut objects = None;
     if selection.is_empty() {
         lint::run()?;
+        get_prerequisites()?;
+        let from_source = workspace::target_dir().join("bpf-from-source");
+        bpf::build(Arch::HOST, &from_source)?;
+        objects = Some(("GMP_PROBE_BPF_DIR", from_source));
     }
-    get_prerequisites()?;
-    let objects = workspace::target_dir().join("bpf-from-source");
-    bpf::build(Arch::HOST, &objects)?;
 
     // Cargo compiles all the tests before it runs any, and runs their binaries in turn.
     let sh = workspace::shell()?;
     let tests = cmd!(sh, "cargo test {PROFILE...}")
-        .env("GMP_PROBE_BPF_DIR", objects)
+        .envs(objects)
         // Tests on the real kernel measure time, so they would disturb each other.
         .env("RUST_TEST_THREADS", "1")
         .env("INSTA_WORKSPACE_ROOT", workspace::root());

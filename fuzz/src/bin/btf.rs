@@ -1,6 +1,6 @@
 #![no_main]
 
-use gmp_probe::capture::btf::KernelTypes;
+use gmp_probe::capture::bpf::btf::KernelTypes;
 
 const MAGIC_AND_VERSION: u32 = 0x0001_eb9f;
 const STRINGS: &[u8] = b"\0s\0a\0b\0";

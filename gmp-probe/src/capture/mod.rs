@@ -1,54 +1,43 @@
 //! From the kernel to [`Event`]s: load, attach, drain, count losses and keep to the budget.
 
-mod accounts;
-pub mod btf;
-mod decode;
-mod detail;
-mod gauges;
-mod governor;
-pub mod kernel;
+pub mod bpf;
+mod budget;
 mod options;
-mod programs;
-mod roster;
-mod seed;
-mod softirqs;
-mod stacks;
-mod tables;
-mod tick;
-mod watched;
+mod probes;
+mod process;
 
-pub use detail::UPROBE_NEEDS;
 pub use options::{Capacity, Options, Probes};
+pub use probes::UPROBE_NEEDS;
 
 use crate::{
-    clock::read_clock,
-    event::{Ending, Event},
-    meter::Level,
+    event::{Ending, Event, Level},
+    os::read_clock,
     target::{
         Target, TargetError,
         process::{ClockOffset, Process},
     },
 };
-use accounts::Accounts;
 use anyhow::{Context, Result};
 use aya::maps::{MapData, RingBuf};
 use aya_log::EbpfLogger;
-use detail::DetailLayer;
+use bpf::{
+    programs::Programs,
+    tables::{self, Tables},
+};
+use budget::{
+    accounts::Accounts,
+    governor::{self, Governor},
+};
 use gmp_probe_common::{
     ids::Pid,
-    kinds::Hook,
     maps::Slot,
     time::{Nanos, Timestamp},
 };
-use governor::Governor;
-use programs::Programs;
+use probes::{Attachments, tick::TickPlan};
+use process::{Watched, decode};
 use rustix::time::ClockId;
-use softirqs::SoftirqHook;
 use std::{sync::Arc, time::Duration};
-use tables::Tables;
-use tick::TickPlan;
 use tokio::io::{Interest, unix::AsyncFd};
-use watched::Watched;
 
 /// Each wake finds the collector's caches cold, and costs as much as thousands of events.
 const DRAIN_PERIOD: Duration = Duration::from_millis(250);
@@ -57,7 +46,7 @@ const CLOSE_PERIOD: Duration = Duration::from_millis(100);
 /// While a program starts, its sleeps have no reasons; when it ends, somebody waits for the report.
 const URGENT_PERIOD: Duration = Duration::from_millis(1);
 const SETTLING: Nanos = Nanos::from_millis(500);
-const HOUSEKEEPING_PERIOD: Nanos = Nanos::from_secs(1);
+const STATEMENT_PERIOD: Nanos = Nanos::from_secs(1);
 /// So that a flood cannot keep the governor, or Ctrl-C, from its turn.
 const MAX_RECORDS_PER_DRAIN: usize = 1 << 18;
 const SWEEP_PERIOD: Nanos = Nanos::from_millis(250);
@@ -71,12 +60,10 @@ impl<F: FnMut(Pid, Event)> Sink for F {}
 /// One set of BPF programs, with one budget, for any number of processes. It pins nothing, so that
 /// any death of ours leaves nothing behind. It needs a tokio runtime.
 pub struct Collector {
-    programs: Programs,
+    attachments: Attachments,
     tables: Tables,
     ring: AsyncFd<RingBuf<MapData>>,
     logger: EbpfLogger<&'static dyn log::Log>,
-    detail: DetailLayer,
-    softirqs: SoftirqHook,
     governor: Governor,
     accounts: Accounts,
     /// By slot.
@@ -86,8 +73,10 @@ pub struct Collector {
     streaming: bool,
     /// The last drain left records in the ring.
     behind: bool,
+    /// The probes are off, and the events have said so.
+    is_cut: bool,
     settling_until: Timestamp,
-    next_housekeeping: Timestamp,
+    next_statement: Timestamp,
     /// Set while threads may hold sums that we have not read.
     next_sweep: Option<Timestamp>,
     refusals: Vec<(Pid, TargetError)>,
@@ -96,39 +85,33 @@ pub struct Collector {
 impl Collector {
     pub fn start(options: Options) -> Result<Self> {
         let tick = TickPlan::for_this_host(options.threshold);
-        let mut programs = Programs::start(options.capacity, tick)?;
+        let mut programs = Programs::load(options.capacity, tick)?;
         let mut governor = Governor::new(options.probes, options.budget, options.every_sleep);
         if options.probes == Probes::Auto && !options.detail {
             governor.forgo_detail();
-        }
-        let mut detail = DetailLayer::default();
-        if governor.level() == Level::Full {
-            detail.attach(&mut programs, []);
-        }
-        let softirqs = SoftirqHook::attach(&mut programs);
-        if let SoftirqHook::On(_) = softirqs {
-            programs.attached.push(Hook::SoftirqExit);
         }
         let clock = ClockOffset::own()?;
         let tables = Tables::take_from(&mut programs.bpf)?;
         let ring = tables::take(&mut programs.bpf, "RECORDS")?;
         // SAFETY: the ring owns its descriptor, and is never replaced.
         let ring = unsafe { AsyncFd::register_with_interest(ring, Interest::READABLE) }?;
+        let logger = EbpfLogger::init(&mut programs.bpf)?;
+        let mut attachments = Attachments::new(programs, tick, clock)?;
+        attachments.fit(governor.level(), [].into_iter())?;
         Ok(Self {
             ring,
-            logger: EbpfLogger::init(&mut programs.bpf)?,
+            logger,
             accounts: Accounts::open(clock.now(), &tables)?,
             watched: (0..options.capacity.targets).map(|_| None).collect(),
-            programs,
+            attachments,
             tables,
-            detail,
-            softirqs,
             governor,
             tick,
             clock,
-            next_housekeeping: clock.now() + HOUSEKEEPING_PERIOD,
+            next_statement: clock.now() + STATEMENT_PERIOD,
             streaming: options.every_sleep,
             behind: false,
+            is_cut: false,
             settling_until: Timestamp::NEVER,
             next_sweep: None,
             refusals: Vec::new(),
@@ -155,23 +138,36 @@ impl Collector {
         target: Option<Target>,
         sink: &mut impl Sink,
     ) -> Result<()> {
+        self.reattach_after_cut(sink)?;
         let most = self.watched.len();
         let free = self.watched.iter().position(Option::is_none);
         let index =
             free.with_context(|| format!("already watching {most} processes, the most at once"))?;
         if let Some(target) = &target {
-            self.detail.follow(&mut self.programs, target);
+            self.attachments.follow(target);
         }
         let mut watched = Watched::new(Slot(index as u16), process, target, self.governor.level())?;
-        watched.begin(&mut self.tables, &mut self.programs, self.tick, self.clock, sink)?;
+        watched.begin(
+            &mut self.tables,
+            &mut self.attachments.programs,
+            self.tick,
+            self.clock,
+            sink,
+        )?;
         if self.pids().next().is_none() {
             // Loading the programs is no cost of watching.
             self.accounts = Accounts::open(self.now(), &self.tables)?;
-            self.next_housekeeping = self.now() + HOUSEKEEPING_PERIOD;
+            self.next_statement = self.now() + STATEMENT_PERIOD;
         }
         self.settling_until = self.now() + SETTLING;
         self.watched[index] = Some(watched);
         Ok(())
+    }
+
+    /// Whether the kernel would start the timers that a low threshold needs.
+    pub fn try_timers(&mut self) -> Result<()> {
+        let timers = self.attachments.programs.start_timers(Nanos::from_secs(1));
+        timers.map(drop).map_err(|error| probes::tick::explain_refusal(&error))
     }
 
     pub fn pids(&self) -> impl Iterator<Item = Pid> {
@@ -211,6 +207,8 @@ impl Collector {
 
     /// Passes on all that has happened. A process that has exited gets its `End` and is dropped.
     pub fn collect(&mut self, sink: &mut impl Sink) -> Result<()> {
+        self.attachments.keep_alive();
+        self.reattach_after_cut(sink)?;
         let now = self.now();
         // Read before the drain, so that what the ring holds can overrule it.
         let swept = self.next_sweep.is_some_and(|due| due <= now).then(|| self.sweep());
@@ -224,18 +222,19 @@ impl Collector {
             }
         }
         self.follow_execs(sink)?;
-        self.govern(now)?;
-        let housekeeping = now >= self.next_housekeeping;
-        if housekeeping {
-            self.next_housekeeping = now + HOUSEKEEPING_PERIOD;
-            self.keep_house(now, sink)?;
+        self.govern(now, sink)?;
+        let is_statement_due = now >= self.next_statement;
+        if is_statement_due {
+            self.next_statement = now + STATEMENT_PERIOD;
+            self.send_readings(now, sink)?;
         }
         let mut exited = Vec::new();
         for watched in self.watched.iter_mut().flatten() {
             if caught_up {
                 watched.end_round(now, sink);
             }
-            if (housekeeping || watched.lost_a_thread_lately(now)) && !watched.process().is_alive()
+            if (is_statement_due || watched.lost_a_thread_lately(now))
+                && !watched.process().is_alive()
             {
                 exited.push(watched.pid());
             }
@@ -247,13 +246,14 @@ impl Collector {
     pub fn release(&mut self, pid: Pid, ending: Ending, sink: &mut impl Sink) -> Result<()> {
         let is_it = |watched: &Option<Watched>| watched.as_ref().is_some_and(|it| it.pid() == pid);
         let Some(index) = self.watched.iter().position(is_it) else { return Ok(()) };
+        self.notice_cut(sink);
         if let Some(watched) = &mut self.watched[index] {
             watched.dismiss(&mut self.tables)?;
         }
         let now = self.now();
-        self.accounts.settle(now, &self.tables, &self.detail)?;
-        self.keep_house(now, sink)?;
-        self.detail.unfollow(pid);
+        self.accounts.settle(now, &self.tables, &self.attachments)?;
+        self.send_readings(now, sink)?;
+        self.attachments.unfollow(pid);
         self.drain(sink);
         let Some(mut watched) = self.watched[index].take() else { return Ok(()) };
         for thread in self.tables.threads().iter().filter(|it| usize::from(it.slot.0) == index) {
@@ -261,6 +261,41 @@ impl Collector {
             self.tables.forget(thread);
         }
         watched.end(&self.tables, now, ending, sink)
+    }
+
+    /// If the watchdog has taken the probes off, says so in each process's events.
+    fn notice_cut(&mut self, sink: &mut impl Sink) {
+        let Some(at) = self.attachments.take_cut() else { return };
+        self.is_cut = true;
+        self.watched.iter_mut().flatten().for_each(|watched| watched.ignore_records_after(at));
+        while !self.drain(sink) {}
+        // What BPF remembers of the threads is out of date.
+        self.tables.threads().iter().for_each(|thread| self.tables.forget(thread));
+        self.watched.iter_mut().flatten().for_each(|watched| watched.lose_sight(at, sink));
+    }
+
+    fn reattach_after_cut(&mut self, sink: &mut impl Sink) -> Result<()> {
+        self.notice_cut(sink);
+        if !std::mem::take(&mut self.is_cut) {
+            return Ok(());
+        }
+        for watched in self.watched.iter_mut().flatten() {
+            // It may have called exec meanwhile.
+            if let Err(refusal) = watched.read_program_afresh(&mut self.tables, self.clock)?
+                && watched.process().is_alive()
+            {
+                self.refusals.push((watched.pid(), refusal));
+            }
+        }
+        self.fit_probes()?;
+        let now = self.now();
+        self.watched.iter_mut().flatten().for_each(|watched| watched.regain_sight(now, sink));
+        self.accounts.settle(now, &self.tables, &self.attachments).map(drop)
+    }
+
+    fn fit_probes(&mut self) -> Result<()> {
+        let targets = self.watched.iter().flatten().filter_map(Watched::target);
+        self.attachments.fit(self.governor.level(), targets)
     }
 
     /// Returns whether the ring is empty.
@@ -278,7 +313,7 @@ impl Collector {
         false
     }
 
-    fn sweep(&mut self) -> Vec<gmp_probe_common::maps::ThreadState> {
+    fn sweep(&mut self) -> Vec<gmp_probe_common::maps::ThreadTrace> {
         let began = self.now();
         let threads = self.tables.threads();
         let pause = SWEEP_PERIOD.max((self.now() - began) * SWEEP_RESTRAINT);
@@ -291,9 +326,9 @@ impl Collector {
             let Some(watched) = self.watched[slot].as_mut().filter(|it| it.is_starting()) else {
                 continue;
             };
-            self.detail.unfollow(watched.pid());
+            self.attachments.unfollow(watched.pid());
             match watched.try_to_read_program(&mut self.tables, self.clock)? {
-                Ok(Some(target)) => self.detail.follow(&mut self.programs, target),
+                Ok(Some(target)) => self.attachments.follow(target),
                 Ok(None) => continue,
                 Err(refusal) => self.refusals.push((watched.pid(), refusal)),
             }
@@ -303,50 +338,38 @@ impl Collector {
             self.watched[slot].iter_mut().for_each(|watched| watched.introduce(now, sink));
             if self.pids().count() == 1 {
                 // Shedding probes would not make reading a program cheaper.
-                self.accounts.settle(now, &self.tables, &self.detail)?;
+                self.accounts.settle(now, &self.tables, &self.attachments)?;
             }
         }
         Ok(())
     }
 
-    fn govern(&mut self, now: Timestamp) -> Result<()> {
+    fn govern(&mut self, now: Timestamp, sink: &mut impl Sink) -> Result<()> {
         if !self.accounts.is_due(now) {
             return Ok(());
         }
         let before = self.governor.level();
-        let bill = self.accounts.settle(now, &self.tables, &self.detail)?;
-        self.softirqs.review(&mut self.programs, self.accounts.softirq_rate, now);
+        let bill = self.accounts.settle(now, &self.tables, &self.attachments)?;
+        self.attachments.review_softirqs(self.accounts.softirq_rate, now);
         let level = self.governor.decide(bill, self.accounts.basis());
+        self.fit_probes()?;
         if level == before {
             return Ok(());
         }
         log::info!("capturing at level {level}");
         self.settling_until = now + SETTLING;
-        match level {
-            Level::Full => {
-                let targets = self.watched.iter().flatten().filter_map(Watched::target);
-                self.detail.attach(&mut self.programs, targets);
-            }
-            Level::Summed => self.next_sweep = Some(now + SWEEP_PERIOD),
-            Level::Base | Level::Sparse => self.detail.detach(),
+        if level == Level::Summed {
+            self.next_sweep = Some(now + SWEEP_PERIOD);
         }
         let mut watched = self.watched.iter_mut().flatten();
-        watched.try_for_each(|watched| watched.set_level(&mut self.tables, level))
+        watched.try_for_each(|watched| watched.set_level(&mut self.tables, level, now, sink))
     }
 
-    /// The work that once a second is often enough for.
-    fn keep_house(&mut self, now: Timestamp, sink: &mut impl Sink) -> Result<()> {
+    /// The costs, and the figures for which once a second is often enough.
+    fn send_readings(&mut self, now: Timestamp, sink: &mut impl Sink) -> Result<()> {
         let target_cpu = self.watched.iter_mut().flatten().map(Watched::new_cpu_time).sum();
-        let meter =
-            self.accounts.statement(target_cpu, &mut self.governor, &self.programs.attached);
+        let meter = self.accounts.statement(target_cpu, &mut self.governor);
         let mut watched = self.watched.iter_mut().flatten();
-        watched.try_for_each(|watched| watched.keep_house(&self.tables, now, &meter, sink))
-    }
-}
-
-impl Drop for Collector {
-    fn drop(&mut self) {
-        self.detail.discard(self.programs.detach());
-        self.detail.finish();
+        watched.try_for_each(|watched| watched.send_readings(&self.tables, now, &meter, sink))
     }
 }

@@ -1,31 +1,38 @@
 //! Where results go: stdout, or the file of `--output`.
 
-use crate::recording::{NewFile, is_recording};
+use crate::{os::NewFile, recording::is_recording};
 use anyhow::{Context, Result, ensure};
 use std::{
-    fs::File,
-    io::{self, BufWriter, IsTerminal, Seek, Write},
+    fs::{File, Permissions},
+    io,
+    io::{BufWriter, IsTerminal, Write},
+    mem,
     os::{
         fd::AsFd,
-        unix::fs::{FileTypeExt, OpenOptionsExt},
+        unix::fs::{FileTypeExt, MetadataExt, OpenOptionsExt, PermissionsExt, fchown},
     },
-    path::Path,
+    path,
+    path::{Path, PathBuf},
 };
+use tempfile::TempPath;
 
 pub struct Destination {
-    out: BufWriter<Box<dyn Write>>,
+    out: BufWriter<Box<dyn Write + Send>>,
     name: String,
     origin: Origin,
 }
 
 enum Origin {
-    /// Stdout, a pipe, a device, or a file that has been emptied.
+    /// Stdout, a pipe, a device, or a file that has taken the old one's place.
     Stream,
     New {
         _removed_if_empty: NewFile,
     },
-    /// It is emptied at the first write, so a run that fails before then leaves it as it was.
-    Replaced(File),
+    /// It takes the old file's place at the first flush, so a failure before that loses nothing.
+    Draft {
+        draft: TempPath,
+        replaces: PathBuf,
+    },
 }
 
 impl Destination {
@@ -43,7 +50,7 @@ impl Destination {
             plain_text || !file.is_terminal(),
             "this format is not for a terminal; add --output FILE, or redirect stdout"
         );
-        let out: Box<dyn Write> =
+        let out: Box<dyn Write + Send> =
             if plain_text { Box::new(anstream::AutoStream::auto(file)) } else { Box::new(file) };
         let name = path.map_or("stdout".into(), |path| path.display().to_string());
         Ok(Self { out: BufWriter::new(out), name, origin })
@@ -59,16 +66,32 @@ impl Destination {
 
 impl Write for Destination {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        if let Origin::Replaced(file) = &self.origin {
-            file.set_len(0).map_err(|error| self.named(error))?;
-            self.origin = Origin::Stream;
-        }
         self.out.write(bytes).map_err(|error| self.named(error))
     }
 
     fn flush(&mut self) -> io::Result<()> {
-        self.out.flush().map_err(|error| self.named(error))
+        self.out.flush().map_err(|error| self.named(error))?;
+        if matches!(self.origin, Origin::Draft { .. })
+            && let Origin::Draft { draft, replaces } =
+                mem::replace(&mut self.origin, Origin::Stream)
+        {
+            draft.persist(replaces).map_err(|failure| self.named(failure.error))?;
+        }
+        Ok(())
     }
+}
+
+pub fn reader_went_away(error: &anyhow::Error) -> bool {
+    error.chain().any(|cause| {
+        let kind = cause.downcast_ref::<io::Error>().map(io::Error::kind);
+        let json_kind = || cause.downcast_ref::<serde_json::Error>()?.io_error_kind();
+        kind.or_else(json_kind) == Some(io::ErrorKind::BrokenPipe)
+    })
+}
+
+/// `| head` is no failure, and must not change the exit status.
+pub fn unless_reader_left(written: Result<()>) -> Result<()> {
+    written.or_else(|error| if reader_went_away(&error) { Ok(()) } else { Err(error) })
 }
 
 fn open_file(path: &Path) -> Result<(File, Origin)> {
@@ -91,10 +114,17 @@ fn open_existing(path: &Path) -> Result<(File, Origin)> {
         return Ok((file, Origin::Stream));
     }
     ensure!(!path.is_symlink(), "it is a symlink; name the file itself");
-    let mut file =
-        File::options().read(true).write(true).custom_flags(libc::O_NOFOLLOW).open(path)?;
-    ensure!(file.metadata()?.is_file(), "it is not a file");
-    ensure!(!is_recording(&file), "it is a recording, which would be lost; give another name");
-    file.rewind()?;
-    Ok((file.try_clone()?, Origin::Replaced(file)))
+    let old = File::options().read(true).write(true).custom_flags(libc::O_NOFOLLOW).open(path)?;
+    let metadata = old.metadata()?;
+    ensure!(metadata.is_file(), "it is not a file");
+    ensure!(!is_recording(&old), "it is a recording, which would be lost; give another name");
+    let draft = tempfile::Builder::new()
+        .prefix(".gmp-probe-")
+        .tempfile_in(path::absolute(path)?.with_file_name(""));
+    let (file, draft) =
+        draft.context("no new file can be made beside it; write elsewhere")?.into_parts();
+    file.set_permissions(Permissions::from_mode(metadata.mode() & 0o777))?;
+    // Only root can give a file away, and anyone else may keep it.
+    _ = fchown(&file, Some(metadata.uid()), Some(metadata.gid()));
+    Ok((file, Origin::Draft { draft, replaces: path.into() }))
 }

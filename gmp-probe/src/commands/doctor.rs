@@ -4,15 +4,11 @@ use super::{
     options::parse_threshold,
     print::TextOrJson,
     select::Selection,
+    status::Status,
     tracing::{DEFAULT_THRESHOLD, ONE_PROCESS, Tracing, block_on},
 };
-use crate::{
-    capture::Probes,
-    doctor::{self, Status},
-    output,
-};
+use crate::{capture::Probes, doctor, output};
 use anyhow::{Error, Result};
-use std::process::ExitCode;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -24,12 +20,12 @@ pub struct Args {
     target: Selection,
 }
 
-pub fn run(args: Args) -> Result<ExitCode> {
+pub fn run(args: Args) -> Result<Status> {
     let threshold = parse_threshold(DEFAULT_THRESHOLD).map_err(Error::msg)?;
     let options = Tracing { threshold, probes: Probes::All, budget: 1.0 }.options(ONE_PROCESS);
     let process = args.target.is_given().then(|| args.target.resolve());
     let checks = block_on(async { Ok(doctor::examine(options, process)) })?;
     args.format.print(&checks, |out| output::doctor::write(out, &checks))?;
-    let has_failed = checks.iter().any(|check| check.status == Status::Failed);
-    Ok(if has_failed { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+    let has_failed = checks.iter().any(|check| check.status == doctor::Status::Failed);
+    Ok(if has_failed { Status::Failed } else { Status::Done })
 }

@@ -1,17 +1,13 @@
 //! `gmp-probe dump`.
 
 use super::{
-    logging::say,
-    options::parse_duration,
-    print::{TextOrJson, exit_status},
-    select::Selection,
-    signals::StopSignals,
-    tracing::block_on,
+    logging::say, options::parse_duration, print::TextOrJson, select::Selection,
+    signals::StopSignals, status::Status, tracing::block_on,
 };
 use crate::{dump::Dumper, output, target::Target};
 use anyhow::Result;
 use gmp_probe_common::ids::Pid;
-use std::{process::ExitCode, time::Duration};
+use std::time::Duration;
 
 /// A group must grow across several intervals, so that one burst is not taken for a leak.
 const GROWTH_INTERVALS: u32 = 4;
@@ -39,7 +35,7 @@ pub struct Args {
     target: Selection,
 }
 
-pub fn run(args: Args) -> Result<ExitCode> {
+pub fn run(args: Args) -> Result<Status> {
     let target = Target::open(args.target.resolve()?)?;
     let mut dumper = Dumper::new(&target)?;
     if let Some(duration) = args.duration {
@@ -50,7 +46,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         say!("gmp-probe: it ended too early to judge growth; wait longer, or shorten --duration");
     }
     args.format.print(&dump, |out| output::dump::write(out, &dump, args.all))?;
-    Ok(exit_status(args.check && dump.has_problem()))
+    Ok(Status::of_check(args.check && dump.has_problem()))
 }
 
 async fn count_for(duration: Duration, dumper: &mut Dumper<'_>, pid: Pid) -> Result<()> {

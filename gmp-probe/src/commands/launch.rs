@@ -1,6 +1,6 @@
 //! Starts `-- PROGRAM ARGS` in two steps, so that probes can be in place before its first instruction.
 
-use crate::{sanitise::sanitise, sudo_caller::SudoCaller};
+use crate::{os::SudoCaller, sanitise::sanitise};
 use anyhow::{Context, Result, anyhow};
 use gmp_probe_common::ids::Pid;
 use std::{

@@ -1,6 +1,6 @@
 //! `gmp-probe list`.
 
-use super::{logging::say, print::TextOrJson};
+use super::{logging::say, print::TextOrJson, status::Status};
 use crate::{
     output::{self, list::Listing},
     plural::counted,
@@ -10,7 +10,7 @@ use crate::{
     },
 };
 use anyhow::Result;
-use std::{process::ExitCode, sync::Arc};
+use std::sync::Arc;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -19,7 +19,7 @@ pub struct Args {
     format: TextOrJson,
 }
 
-pub fn run(args: Args) -> Result<ExitCode> {
+pub fn run(args: Args) -> Result<Status> {
     let found = discover::scan()?;
     let listings: Vec<_> = found.processes.into_iter().filter_map(listing).collect();
     args.format.print(&listings, |out| output::list::write(out, &listings))?;
@@ -32,7 +32,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     } else if listings.is_empty() {
         say!("gmp-probe: no Go process runs in this pid namespace");
     }
-    Ok(ExitCode::SUCCESS)
+    Ok(Status::Done)
 }
 
 /// `None` if the process has exited meanwhile.

@@ -13,6 +13,8 @@ mod results;
 pub mod select;
 mod serve;
 mod signals;
+mod stall_wait;
+mod status;
 mod top;
 pub mod tracing;
 mod usage;
@@ -20,7 +22,8 @@ mod watch;
 
 use clap::{Parser, Subcommand};
 use logging::say;
-use std::{io, process::ExitCode};
+use status::Status;
+use std::process::ExitCode;
 
 /// Find out why a Go program's threads slept, which work waited, and which line is to blame.
 #[derive(Parser)]
@@ -73,15 +76,16 @@ enum Command {
 pub fn main() -> ExitCode {
     match run(usage::parse().unwrap_or_else(|error| error.exit())) {
         Ok(status) => status,
-        Err(error) if reader_went_away(&error) => ExitCode::SUCCESS,
+        Err(error) if destination::reader_went_away(&error) => Status::Done,
         Err(error) => {
             say!("gmp-probe: {error:#}");
-            if error.is::<usage::Usage>() { ExitCode::from(2) } else { ExitCode::FAILURE }
+            if error.is::<usage::Usage>() { Status::WrongUsage } else { Status::Failed }
         }
     }
+    .into()
 }
 
-fn run(cli: Cli) -> anyhow::Result<ExitCode> {
+fn run(cli: Cli) -> anyhow::Result<Status> {
     logging::start(cli.verbose);
     match cli.command {
         Some(Command::Report(args)) => report::run(args),
@@ -92,12 +96,4 @@ fn run(cli: Cli) -> anyhow::Result<ExitCode> {
         Some(Command::Serve(args)) => serve::run(args),
         None => watch::run(cli.watch),
     }
-}
-
-fn reader_went_away(error: &anyhow::Error) -> bool {
-    error.chain().any(|cause| {
-        let kind = cause.downcast_ref::<io::Error>().map(io::Error::kind);
-        let json_kind = || cause.downcast_ref::<serde_json::Error>()?.io_error_kind();
-        kind.or_else(json_kind) == Some(io::ErrorKind::BrokenPipe)
-    })
 }

@@ -1,12 +1,9 @@
-//! A result as text or JSON, and the exit status that goes with it.
+//! A result as text or JSON.
 
-use super::destination::Destination;
+use super::destination::{Destination, unless_reader_left};
 use anyhow::Result;
 use serde::Serialize;
-use std::{
-    io::{self, Write},
-    process::ExitCode,
-};
+use std::{io, io::Write};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
 pub enum TextOrJson {
@@ -21,7 +18,7 @@ impl TextOrJson {
         value: &impl Serialize,
         text: impl FnOnce(&mut Destination) -> io::Result<()>,
     ) -> Result<()> {
-        self.write(value, &mut Destination::stdout()?, text)
+        unless_reader_left(self.write(value, &mut Destination::stdout()?, text))
     }
 
     pub fn write<W: Write>(
@@ -39,8 +36,4 @@ impl TextOrJson {
         }
         Ok(out.flush()?)
     }
-}
-
-pub fn exit_status(failed_check: bool) -> ExitCode {
-    if failed_check { ExitCode::from(3) } else { ExitCode::SUCCESS }
 }

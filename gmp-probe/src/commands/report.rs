@@ -2,11 +2,13 @@
 
 use super::{
     options::{parse_duration, parse_threshold},
-    results::{Output, Results},
+    results::{Output, Results, Source},
+    status::Status,
     usage::Usage,
 };
 use crate::{
-    diagnose::Criteria,
+    event::Criteria,
+    plural::counted,
     recording::{ReadError, Reader, Replayed, Window},
 };
 use anyhow::{Context, Result, anyhow, ensure};
@@ -14,9 +16,9 @@ use gmp_probe_common::time::Nanos;
 use jiff::civil::Time;
 use std::{
     fs::File,
-    io::{self, Read},
+    io,
+    io::Read,
     path::{Path, PathBuf},
-    process::ExitCode,
 };
 
 const DAY: Nanos = Nanos::from_secs(24 * 60 * 60);
@@ -81,7 +83,7 @@ fn parse_mark(text: &str) -> Result<Mark, &'static str> {
     mark.ok_or("give a time into the recording, such as 2.5s, or a time of day, such as 03:07:19")
 }
 
-pub fn run(args: Args) -> Result<ExitCode> {
+pub fn run(args: Args) -> Result<Status> {
     let unreadable = || format!("cannot read {}", args.file.display());
     let reader =
         Reader::open(open(&args.file).with_context(unreadable)?).with_context(unreadable)?;
@@ -110,7 +112,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
         );
     }
 
-    let mut results = Results::open(&args.output, Criteria { threshold, ..recorded })?;
+    let mut results =
+        Results::open(&args.output, Criteria { threshold, ..recorded }, Source::Recording)?;
     let replayed = match reader.replay(window, |event| results.apply(event)) {
         Err(ReadError::EndsBeforeWindow(length)) => return Err(outside("--from", length)),
         replayed => replayed.with_context(unreadable)?,
@@ -120,12 +123,17 @@ pub fn run(args: Args) -> Result<ExitCode> {
     if matches!(args.to, Some(Mark::SinceMidnight(_))) && to > Some(length + NEARBY) {
         return Err(outside("--to", length));
     }
-    results.finish(match replayed {
-        Replayed::Whole => None,
-        Replayed::CutShort(length) => Some(format!(
-            "The recording is cut short after {length}, by a crash, a full disk or a capture that still runs."
-        )),
-    })
+    let Replayed { cut_short, skipped } = replayed;
+    let cut_short = cut_short.map(|length| {
+        format!("The recording is cut short after {length}, by a crash, a full disk or a capture that still runs.")
+    });
+    let skipped = (skipped > 0).then(|| {
+        format!(
+            "The recording holds {} that only a newer gmp-probe can read.",
+            counted(skipped, "event")
+        )
+    });
+    results.finish(cut_short.into_iter().chain(skipped).collect())
 }
 
 fn open(path: &Path) -> Result<Box<dyn Read>> {

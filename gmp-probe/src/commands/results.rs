@@ -1,24 +1,26 @@
 //! The one path from events to each output format, for live runs and recordings alike.
 
 use super::{
-    destination::Destination,
-    print::{TextOrJson, exit_status},
+    destination::{Destination, unless_reader_left},
+    print::TextOrJson,
+    status::Status,
     usage::Usage,
 };
 use crate::{
-    diagnose::{Analysis, Criteria},
-    event::Event,
-    model::Model,
-    output::{html, perfetto, pprof::Profile, stream::EventStream, text, timeline::Timeline},
+    diagnose::Diagnosis,
+    event::{Criteria, Event},
+    model::{Model, Observer, forward},
+    os::Spool,
+    output::{html, perfetto, pprof, stream::EventStream, text},
+    pipeline::Pipeline,
     recording::EXTENSION,
     report::Report,
+    views::{profile::Profile, timeline::Timeline},
 };
 use anyhow::{Context, Result, ensure};
 use std::{
-    io::{self, Write},
-    mem,
+    io::Write,
     path::{Path, PathBuf},
-    process::ExitCode,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
@@ -87,27 +89,39 @@ impl Output {
     }
 }
 
-/// A format, with what it gathers beyond the report.
-enum Form {
-    Report(TextOrJson),
-    Stream(EventStream),
-    Html(Timeline),
-    Perfetto(Timeline),
-    Pprof(Profile),
+/// Streamed lines are passed on in pieces of about this size, and after each drain.
+const STREAM_BATCH_BYTES: usize = 64 << 10;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Source {
+    /// It cannot wait for a reader.
+    Live,
+    Recording,
+}
+
+/// The diagnosis, and what the format needs beyond that.
+struct Views {
+    diagnosis: Diagnosis,
+    stream: Option<EventStream>,
+    timeline: Option<Timeline>,
+    profile: Option<Profile>,
+}
+
+impl Observer for Views {
+    forward!(|it| Some(&mut it.diagnosis), &mut it.stream, &mut it.timeline, &mut it.profile);
 }
 
 pub struct Results {
-    analysis: Analysis,
-    form: Form,
-    out: Destination,
-    /// The stream's first failure to write.
-    streamed: io::Result<()>,
+    pipeline: Pipeline<Views>,
+    format: Format,
+    source: Source,
+    out: Spool<Destination>,
     has_file: bool,
     check: bool,
 }
 
 impl Results {
-    pub fn open(output: &Output, criteria: Criteria) -> Result<Self> {
+    pub fn open(output: &Output, criteria: Criteria, source: Source) -> Result<Self> {
         let format = output.format();
         ensure!(
             format.is_plain_text() || !output.events,
@@ -121,86 +135,99 @@ impl Results {
             output.format.is_some() || !names_a_recording,
             Usage("--output takes a report; --record makes a recording")
         );
-        let form = match format {
-            _ if output.events => Form::Stream(EventStream::new(format == Format::Json)),
-            Format::Text => Form::Report(TextOrJson::Text),
-            Format::Json => Form::Report(TextOrJson::Json),
-            Format::Html => Form::Html(Timeline::default()),
-            Format::Perfetto => Form::Perfetto(Timeline::default()),
-            Format::Pprof => Form::Pprof(Profile::default()),
+        let views = Views {
+            diagnosis: Diagnosis::new(criteria),
+            stream: output.events.then(|| EventStream::new(format == Format::Json)),
+            timeline: matches!(format, Format::Html | Format::Perfetto).then(Timeline::default),
+            profile: (format == Format::Pprof).then(Profile::default),
         };
-        let out = Destination::open(output.file(), format.is_plain_text())?;
-        let analysis = Analysis::new(criteria);
         Ok(Self {
-            analysis,
-            form,
-            out,
-            streamed: Ok(()),
+            pipeline: Pipeline::new(criteria.threshold, views),
+            format,
+            source,
+            out: Spool::start(Destination::open(output.file(), format.is_plain_text())?)?,
             has_file: output.file().is_some(),
             check: output.check,
         })
     }
 
     pub fn model(&self) -> Option<&Model> {
-        self.analysis.model()
+        self.pipeline.model()
     }
 
     #[inline]
     pub fn apply(&mut self, event: &Event) {
-        match &mut self.form {
-            Form::Report(_) => self.analysis.apply(event, &mut ()),
-            Form::Stream(stream) => {
-                self.analysis.apply(event, stream);
-                if let (Some(model), Ok(())) = (self.analysis.model(), &self.streamed) {
-                    self.streamed = stream.write(event, model, &mut self.out);
-                }
-            }
-            Form::Html(timeline) | Form::Perfetto(timeline) => {
-                timeline.note(event);
-                self.analysis.apply(event, timeline);
-            }
-            Form::Pprof(profile) => {
-                profile.note(event);
-                self.analysis.apply(event, profile);
+        self.pipeline.apply(event);
+        if self
+            .pipeline
+            .observer
+            .stream
+            .as_ref()
+            .is_some_and(|it| it.lines.len() >= STREAM_BATCH_BYTES)
+        {
+            self.flush();
+        }
+    }
+
+    pub fn flush(&mut self) {
+        let stream = &mut self.pipeline.observer.stream;
+        stream.take_if(|_| self.out.has_failed());
+        if let Some(EventStream { lines, .. }) = stream.as_mut().filter(|it| !it.lines.is_empty()) {
+            match self.source {
+                Source::Live => self.out.offer(lines),
+                Source::Recording => self.out.send(lines),
             }
         }
     }
 
-    pub fn flush(&mut self) -> io::Result<()> {
-        mem::replace(&mut self.streamed, Ok(())).and_then(|()| self.out.flush())
+    /// Whether further events could still change what is written, or the exit status.
+    pub fn are_wanted(&self) -> bool {
+        self.check || self.has_file || !self.out.has_failed()
     }
 
-    /// Writes the report. A `caveat` about the events is told on stderr, and joins the remarks.
-    pub fn finish(mut self, caveat: Option<String>) -> Result<ExitCode> {
-        self.flush()?;
-        let mut report = self.analysis.report().context("the capture holds no Go program")?;
-        let model = self.analysis.model().context("the capture did not start")?;
-        let of_drawing = match &self.form {
-            Form::Html(timeline) | Form::Perfetto(timeline) => timeline.caveats(model),
-            _ => Vec::new(),
-        };
-        for caveat in caveat.into_iter().chain(of_drawing) {
-            log::warn!("{caveat}");
-            report.remarks.push(caveat);
-        }
-        let written = self.form.write(&report, model, &mut self.out);
+    /// Writes the report. The `caveats` about the events are told on stderr, and join the remarks.
+    pub fn finish(mut self, mut caveats: Vec<String>) -> Result<Status> {
+        let (model, views) = self.pipeline.parts().context("the capture did not start")?;
+        let mut report = views.diagnosis.report(model).with_context(|| {
+            format!(
+                "pid {} exited before it could be watched, so there is no verdict",
+                model.host().pid
+            )
+        })?;
+        caveats.extend(views.timeline.iter().flat_map(|timeline| timeline.caveats(model)));
+        caveats.iter().for_each(|caveat| log::warn!("{caveat}"));
+        report.remarks.extend(caveats);
+        let out = self.out.finish().map_err(Into::into);
+        let written = out.and_then(|mut out| views.write(self.format, &report, model, &mut out));
         if written.is_err() && self.has_file {
             // A capture cannot be repeated, so its verdict must go somewhere.
             TextOrJson::Text.print(&report, |out| text::write(&report, out))?;
         }
-        written?;
-        Ok(exit_status(self.check && report.has_problem()))
+        unless_reader_left(written)?;
+        Ok(Status::of_report(&report, self.check))
     }
 }
 
-impl Form {
-    fn write(&self, report: &Report, model: &Model, out: &mut Destination) -> Result<()> {
+impl Views {
+    fn write(
+        &mut self,
+        format: Format,
+        report: &Report,
+        model: &Model,
+        out: &mut Destination,
+    ) -> Result<()> {
         match self {
-            Self::Report(form) => form.write(report, out, |out| text::write(report, out))?,
-            Self::Stream(stream) => stream.write_report(report, out)?,
-            Self::Html(timeline) => html::write(report, model, timeline, out)?,
-            Self::Perfetto(timeline) => perfetto::write(model, timeline, out)?,
-            Self::Pprof(profile) => profile.write(model, out)?,
+            Self { stream: Some(stream), .. } => {
+                stream.add_report(report);
+                out.write_all(&stream.lines)?;
+            }
+            Self { timeline: Some(timeline), .. } if format == Format::Html => {
+                html::write(report, model, timeline, out)?
+            }
+            Self { timeline: Some(timeline), .. } => perfetto::write(model, timeline, out)?,
+            Self { profile: Some(profile), .. } => pprof::write(profile, model, out)?,
+            _ if format == Format::Json => TextOrJson::Json.write(report, out, |_| Ok(()))?,
+            _ => text::write(report, out)?,
         }
         Ok(out.flush()?)
     }

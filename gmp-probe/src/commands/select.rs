@@ -1,12 +1,10 @@
 //! The options that name the target.
 
 use crate::{
+    event::Container,
     plural::counted,
     sanitise::sanitise,
-    target::{
-        discover,
-        process::{Container, Process},
-    },
+    target::{discover, process::Process},
 };
 use anyhow::{Result, bail};
 use clap::{ArgGroup, Args, builder::NonEmptyStringValueParser};
@@ -125,6 +123,7 @@ mod tests {
             id: "0123456789abcdef".into(),
             name: Some("app".into()),
             pod: Some("checkout".into()),
+            namespace: None,
         };
         for name in ["0123", "containerd://0123456789abcdef", "app", "checkout", "checkout/app"] {
             assert!(names_container(name, &container), "{name}");

@@ -2,6 +2,7 @@
 
 use crate::{
     model::{Kind, Model, Suspect},
+    plural::counted,
     report::{Finding, Severity},
 };
 
@@ -9,6 +10,7 @@ use crate::{
 pub const STOPPED: &str = "Send it SIGCONT, detach the debugger, or unpause its container.";
 pub const RAW_SYSCALL: &str = "Use Syscall, not RawSyscall, for a call that can block, and call C through cgo: only then can sysmon retake the P.";
 pub const PAGE_FAULT: &str = "Read with pread instead of through a mapping, or load the pages first with madvise(MADV_POPULATE_READ).";
+pub const GOROUTINE_GROWTH: &str = "Unless load is rising, give the wait a way to end: a context, a timeout, or a channel that gets closed.";
 pub const UNPREEMPTIBLE: &str =
     "Do the work in smaller pieces: large copies, assembly and C outside cgo cannot be preempted.";
 
@@ -29,19 +31,45 @@ pub fn summary(kind: Kind) -> &'static str {
         Kind::ThreadGrowth => "Blocking calls keep creating threads",
         Kind::LockedThreadHandoff => "LockOSThread forces a thread switch for each operation",
         Kind::WakeChurn => "Threads are woken and park again for little work",
+        Kind::ProcessStopped => "The process is stopped",
+        Kind::GoroutineGrowth => "One group of goroutines keeps growing",
     }
 }
 
-/// How many Ps could run at once.
-fn usable_cpus(model: &Model) -> usize {
-    let by_quota = model.cpu_limit().map_or(usize::MAX, |limit| limit.cpus().ceil() as usize);
-    by_quota.min(model.host().allowed_cpus as usize).max(1)
+/// GOMAXPROCS, against how many Ps could run at once.
+#[derive(Clone, Copy)]
+struct Fit {
+    gomaxprocs: usize,
+    cpus: usize,
+}
+
+impl Fit {
+    fn of(model: &Model) -> Self {
+        let by_quota = model.cpu_limit().map_or(usize::MAX, |limit| limit.cpus().ceil() as usize);
+        let cpus = by_quota.min(model.host().allowed_cpus as usize).max(1);
+        Self { gomaxprocs: model.procs().len(), cpus }
+    }
+
+    fn raise(self) -> Option<String> {
+        let Self { gomaxprocs, cpus } = self;
+        (gomaxprocs < cpus).then(|| {
+            format!("Raise GOMAXPROCS from {gomaxprocs}: the process may use {cpus} CPUs.")
+        })
+    }
+
+    /// Go itself keeps two Ps under any limit, since one is easily held up.
+    fn lower(self) -> Option<String> {
+        let (gomaxprocs, fewer) = (self.gomaxprocs, self.cpus.max(2));
+        let cpus = counted(self.cpus, "CPU");
+        (gomaxprocs > fewer).then(|| {
+            format!("Lower GOMAXPROCS from {gomaxprocs} to {fewer}: the process may use {cpus}.")
+        })
+    }
 }
 
 pub fn remedies(kind: Kind, chief: Option<&Suspect>, model: &Model) -> Vec<String> {
-    let (gomaxprocs, cpus) = (model.procs().len(), usable_cpus(model));
-    let is_collector =
-        chief.and_then(Suspect::stack).is_some_and(|it| it.culprit().collector_work().is_some());
+    let fit = Fit::of(model);
+    let is_gc = chief.and_then(Suspect::stack).is_some_and(|it| it.culprit().gc_work().is_some());
     let is_in =
         |functions| chief.and_then(Suspect::stack).is_some_and(|it| it.find(functions).is_some());
     let is_itself = chief.is_some_and(|it| it.is_process(model.host().pid));
@@ -69,30 +97,23 @@ pub fn remedies(kind: Kind, chief: Option<&Suspect>, model: &Model) -> Vec<Strin
             "If the time went in stopping, make the culprit yield: smaller pieces, no RawSyscall that blocks, no asyncpreemptoff=1.",
             "If it was spent stopped, ask less often; runtime/metrics replaces ReadMemStats without a stop.",
         ],
-        Kind::PShortage if is_collector => {
+        Kind::PShortage if is_gc => {
             &["Allocate less, or raise GOGC or GOMEMLIMIT so that the collector runs less."]
         }
-        Kind::PShortage if gomaxprocs < cpus => {
-            return vec![format!(
-                "Raise GOMAXPROCS from {gomaxprocs}: the process may use {cpus} CPUs."
-            )];
-        }
+        Kind::PShortage if let Some(raise) = fit.raise() => return vec![raise],
         Kind::PShortage => {
             &["Make the culprit cheaper, run fewer of it at once, or give the process more CPUs."]
         }
-        Kind::CpuThrottled if gomaxprocs > cpus => {
-            return vec![format!(
-                "Raise the CPU limit, or lower GOMAXPROCS from {gomaxprocs} to {cpus} so that a burst cannot spend the quota so early."
-            )];
+        Kind::CpuThrottled if let Some(lower) = fit.lower() => {
+            return vec![
+                "Raise the CPU limit, or keep a burst from spending it so early.".into(),
+                lower,
+            ];
         }
         Kind::CpuThrottled => {
             &["Raise or remove the CPU limit, allow it a burst, or make the culprit cheaper."]
         }
-        Kind::CpuContention if is_itself && gomaxprocs > cpus => {
-            return vec![format!(
-                "The process crowds itself: lower GOMAXPROCS from {gomaxprocs} to {cpus}."
-            )];
-        }
+        Kind::CpuContention if is_itself && let Some(lower) = fit.lower() => return vec![lower],
         Kind::CpuContention if is_itself => &[
             "Its threads shared a CPU: give it more, free the rest of other processes, or run fewer C calls or C threads at once.",
         ],
@@ -118,32 +139,30 @@ pub fn remedies(kind: Kind, chief: Option<&Suspect>, model: &Model) -> Vec<Strin
             "Send the locked goroutine work in batches, or lock the thread only around the calls that need it.",
         ],
         Kind::WakeChurn => &["Hand over work in batches, or lower GOMAXPROCS if most Ps are idle."],
+        Kind::ProcessStopped => &[STOPPED],
+        Kind::GoroutineGrowth => &[GOROUTINE_GROWTH],
     };
     remedies.iter().map(|remedy| remedy.to_string()).collect()
 }
 
 pub fn gomaxprocs(model: &Model, findings: &[Finding]) -> Option<String> {
-    let (gomaxprocs, cpus) = (model.procs().len(), usable_cpus(model));
+    let fit = Fit::of(model);
     let has = |kinds: &[Kind]| {
         findings.iter().any(|it| it.severity == Severity::Problem && kinds.contains(&it.kind))
     };
     let busy: f64 =
         model.procs().iter().map(|it| it.usage.on_cpu.share_of(model.watched().len())).sum();
-    if has(&[Kind::PShortage, Kind::NetpollStarved]) && gomaxprocs < cpus {
-        Some(format!(
-            "Raise GOMAXPROCS from {gomaxprocs} towards {cpus}, the CPUs that the process may use."
-        ))
+    if has(&[Kind::PShortage, Kind::NetpollStarved])
+        && let Some(raise) = fit.raise()
+    {
+        Some(raise)
     } else if has(&[Kind::PHeldInCgo, Kind::PHeldInSyscall]) {
         Some(format!(
             "Raise GOMAXPROCS above the calls that block at once; its Ps used only {busy:.1} CPUs."
         ))
-    } else if gomaxprocs > cpus
-        && (model.totals().throttling().throttled_periods > 0 || busy > 0.8 * cpus as f64)
-    {
-        Some(format!(
-            "Lower GOMAXPROCS from {gomaxprocs} to {cpus}, the CPUs that the process may use."
-        ))
     } else {
-        None
+        let is_short_of_cpu =
+            model.cpus().throttling().throttled_periods > 0 || busy > 0.8 * fit.cpus as f64;
+        fit.lower().filter(|_| is_short_of_cpu)
     }
 }

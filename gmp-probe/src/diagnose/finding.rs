@@ -1,9 +1,9 @@
 //! Puts a finding together.
 
-use super::{advice, ledger::Group, steps::describe_steps};
+use super::{advice, groups::Group, steps::describe_steps};
 use crate::{
-    frame::{Origin, Stack},
-    model::{Distribution, Kind, Milestone, Model, Suspect, Suspects},
+    event::{Origin, Stack},
+    model::{Distribution, Kind, Model, StepKind, Suspect, Suspects},
     plural::counted,
     report::{Culprit, Finding, Severity, Share, Waiting, Worst},
 };
@@ -24,20 +24,13 @@ pub fn outline(
         _ => Vec::new(),
     };
     Finding {
-        kind,
-        severity,
-        summary: advice::summary(kind).into(),
         episodes: delays.count,
         delay: delays.into(),
-        culprit: suspects.chief().map(culprit),
         stack,
         suspects: suspects.shares().take(SUSPECTS_SHOWN).map(share).collect(),
-        waiting: None,
-        worst: None,
         broken_link: broken_link(kind),
-        evidence: Vec::new(),
         advice: advice::remedies(kind, suspects.chief(), model),
-        unsure: false,
+        ..Finding::new(kind, severity, advice::summary(kind), suspects.chief().map(culprit))
     }
 }
 
@@ -54,7 +47,7 @@ pub(super) fn of_stalls(group: &Group, model: &Model) -> Finding {
             at: wait.during.from - model.watched().from,
             delay: worst.delay(),
             ongoing: wait.ongoing,
-            steps: describe_steps(&worst.moments, Some(wait.work), model),
+            steps: describe_steps(&worst.steps, Some(wait.work), model),
         }),
         evidence: evidence(group, model),
         unsure: group.unsure,
@@ -76,7 +69,7 @@ fn culprit(suspect: &Suspect) -> Culprit {
 /// What the culprit called, and what that was in.
 fn calls(stack: &Stack) -> Vec<String> {
     let culprit = stack.culprit();
-    if culprit.collector_work().is_some() {
+    if culprit.gc_work().is_some() {
         return Vec::new();
     }
     let inner: Vec<_> = stack.frames().iter().take_while(|frame| *frame != culprit).collect();
@@ -97,19 +90,19 @@ fn calls(stack: &Stack) -> Vec<String> {
     calls
 }
 
-fn broken_link(kind: Kind) -> Option<Milestone> {
+fn broken_link(kind: Kind) -> Option<StepKind> {
     match kind {
         Kind::PHeldInCgo
         | Kind::PHeldInSyscall
         | Kind::PHeldInRawSyscall
         | Kind::PHeldInPageFault
-        | Kind::RuntimeLockContention => Some(Milestone::Retake),
-        Kind::UnpreemptibleCode => Some(Milestone::Preemption),
-        Kind::SlowStopTheWorld => Some(Milestone::WorldRestart),
-        Kind::CpuThrottled | Kind::CpuContention => Some(Milestone::SwitchIn),
-        Kind::NetpollStarved => Some(Milestone::Poll),
-        Kind::LostWakeup | Kind::PShortage => Some(Milestone::Startm),
-        Kind::ThreadGrowth | Kind::LockedThreadHandoff | Kind::WakeChurn => None,
+        | Kind::RuntimeLockContention => Some(StepKind::Retake),
+        Kind::UnpreemptibleCode => Some(StepKind::Preemption),
+        Kind::SlowStopTheWorld => Some(StepKind::WorldRestart),
+        Kind::CpuThrottled | Kind::CpuContention => Some(StepKind::SwitchIn),
+        Kind::NetpollStarved => Some(StepKind::Poll),
+        Kind::LostWakeup | Kind::PShortage => Some(StepKind::Startm),
+        _ => None,
     }
 }
 
@@ -136,7 +129,7 @@ fn evidence(group: &Group, model: &Model) -> Vec<String> {
             )
         });
     } else if group.kind == Kind::CpuThrottled {
-        let throttling = model.totals().throttling();
+        let throttling = model.cpus().throttling();
         let limit = model
             .cpu_limit()
             .map(|it| format!("{it} ({} per {}) in {}", it.quota, it.period, it.cgroup));
@@ -152,8 +145,7 @@ fn evidence(group: &Group, model: &Model) -> Vec<String> {
             model.host().allowed_cpus
         ));
     } else if gomaxprocs > 1 && !matches!(group.kind, Kind::CpuContention | Kind::LostWakeup) {
-        evidence
-            .push(format!("In the worst episode this took {} of {gomaxprocs} Ps.", worst.procs));
+        evidence.push(format!("In the worst stall this took {} of {gomaxprocs} Ps.", worst.procs));
     }
     let in_c_alone = |stack: &Stack| stack.frames().iter().all(|it| it.origin == Origin::C);
     if group.kind == Kind::PHeldInCgo
@@ -164,13 +156,14 @@ fn evidence(group: &Group, model: &Model) -> Vec<String> {
     // Under these causes sysmon's troubles are an echo.
     if !matches!(group.kind, Kind::SlowStopTheWorld | Kind::CpuThrottled | Kind::CpuContention) {
         let states = [(group.sysmon_asleep, "asleep"), (group.sysmon_starved, "starved of CPU")];
-        evidence
-            .extend(states.into_iter().filter(|(count, _)| *count > 0).map(|(count, state)| {
-            let episodes = counted(group.delays.count, "episode");
-            format!(
-                "sysmon was {state} in {count} of {episodes}, so it could not retake or preempt."
-            )
-        }));
+        evidence.extend(states.into_iter().filter(|(count, _)| *count > 0).map(
+            |(count, state)| {
+                let stalls = counted(group.delays.count, "stall");
+                format!(
+                    "sysmon was {state} in {count} of {stalls}, so it could not retake or preempt."
+                )
+            },
+        ));
     }
     evidence
 }

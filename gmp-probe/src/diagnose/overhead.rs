@@ -1,7 +1,7 @@
 //! The report's account of the capture's own cost.
 
 use crate::{
-    meter::{BYSTANDER_BUDGET, Level},
+    event::{BYSTANDER_BUDGET, Level},
     model::Bills,
     report::{Overhead, Probe},
 };

@@ -2,8 +2,7 @@
 
 use super::{finding::outline, thread_growth::ThreadGrowth};
 use crate::{
-    event::{Event, Wake, What},
-    frame::{Origin, Stack},
+    event::{Event, Origin, Stack, Wake, What},
     model::{Distribution, Kind, Model, Suspect, Suspects},
     report::{Finding, Severity},
 };
@@ -55,7 +54,7 @@ impl Patterns {
     }
 
     fn locked_handoff(&self, model: &Model) -> Option<Finding> {
-        let wakes = &model.totals().wakes[WakeCause::LockedGoroutine as usize];
+        let wakes = model.threads().wakes().of(WakeCause::LockedGoroutine);
         let rate = rate(wakes, model)?;
         let severity = grade(rate, LOCKED_NOTE_PER_SECOND, LOCKED_PROBLEM_PER_SECOND)?;
         Some(Finding {
@@ -68,7 +67,7 @@ impl Patterns {
 
     /// Only ever a note: it wastes CPU, but nobody waits, and many healthy servers do it.
     fn wake_churn(&self, model: &Model) -> Option<Finding> {
-        let of = |cause: WakeCause| &model.totals().wakes[cause as usize];
+        let of = |cause| model.threads().wakes().of(cause);
         let wakes = of(WakeCause::Ready);
         // Talking to a locked goroutine readies goroutines too.
         if of(WakeCause::LockedGoroutine).count.saturating_mul(3) > wakes.count {

@@ -2,8 +2,7 @@
 
 use super::finding::outline;
 use crate::{
-    event::{Event, Sleep, What},
-    frame::Frame,
+    event::{Absence, Event, Frame, Sleep, What},
     model::{Distribution, Interval, Kind, Model, Suspect, Suspects, is_call},
     report::{Finding, Severity},
 };
@@ -62,6 +61,13 @@ impl ThreadGrowth {
                 }
             }
             What::AsleepAtStart(sleep) if keeps_its_thread(sleep.reason) => _ = self.block(sleep),
+            // While short sleeps are summed, this may be the only word of one that has grown long.
+            What::StillAway(absence)
+                if keeps_its_thread(absence.reason) && !self.blocked.contains_key(&absence.tid) =>
+            {
+                let Absence { tid, reason, syscall, .. } = *absence;
+                self.block(&Sleep { tid, reason, syscall, p: None, stack: None });
+            }
             What::Resume(absence)
                 if absence.new_thread && event.at - self.last_blocked_at < RETAKE_WITHIN =>
             {

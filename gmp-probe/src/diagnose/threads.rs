@@ -2,15 +2,15 @@
 
 use crate::{
     model::{Accounts, Distribution, Model, SleepKind},
-    report::{SleepStats, Sleeps, Thread, Times, Unlisted},
+    report::{SleepStats, Sleeps, ThreadReport, Times, Unlisted},
 };
 use gmp_probe_common::kinds::WakeCause;
 use std::collections::BTreeMap;
 
 /// Ms in order, and then the threads without one.
-pub fn listed(model: &Model) -> Vec<Thread> {
+pub fn listed(model: &Model) -> Vec<ThreadReport> {
     let mut threads: Vec<_> = (model.threads().all())
-        .map(|thread| Thread {
+        .map(|thread| ThreadReport {
             tid: thread.tid,
             m_id: thread.m.map(|m| m.id),
             role: thread.role,
@@ -24,9 +24,8 @@ pub fn listed(model: &Model) -> Vec<Thread> {
 }
 
 pub fn unlisted(model: &Model) -> Option<Unlisted> {
-    let threads = model.threads();
-    let count = threads.retired_count;
-    (count > 0).then(|| Unlisted { count, times: times(&threads.retired, model) })
+    let (count, accounts) = model.threads().retired();
+    (count > 0).then(|| Unlisted { count, times: times(accounts, model) })
 }
 
 fn times(accounts: &Accounts, model: &Model) -> Times {

@@ -1,7 +1,8 @@
 //! Takes a dump.
 
 use super::{
-    Dump, Goroutines, Proc, SCHEMA, Subject, Thread, growing_groups, growth::judged_span, stuck,
+    Dump, DumpedProc, DumpedThread, Goroutines, SCHEMA, Subject, growing_groups,
+    growth::judged_span, stuck,
 };
 use crate::target::{
     Symboliser, Target,
@@ -43,11 +44,14 @@ impl<'t> Dumper<'t> {
         findings.sort_by_key(|finding| finding.severity);
 
         let Snapshot { scheduler, threads } = snapshot;
-        let mut threads: Vec<_> = threads.iter().map(|it| Thread::new(it, &mut symbols)).collect();
+        let mut threads: Vec<_> =
+            threads.iter().map(|it| DumpedThread::new(it, &mut symbols)).collect();
         threads.sort_by_key(|thread| (thread.m_id.is_none(), thread.m_id));
         let holder = |p| threads.iter().find(|thread| thread.p == Some(p))?.m_id;
-        let procs =
-            scheduler.procs.iter().map(|&processor| Proc { processor, m_id: holder(processor.id) });
+        let procs = scheduler
+            .procs
+            .iter()
+            .map(|&processor| DumpedProc { processor, m_id: holder(processor.id) });
         Ok(Dump {
             schema: SCHEMA,
             target: Subject::new(reader.target(), &scheduler),

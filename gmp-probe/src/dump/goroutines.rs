@@ -2,7 +2,7 @@
 
 use super::culprit;
 use crate::{
-    frame::{Frame, Origin},
+    event::{Frame, Origin},
     sanitise::sanitise,
     target::{
         Symboliser,

@@ -1,7 +1,11 @@
 //! Finds the groups of goroutines that keep growing.
 
-use super::{Finding, Goroutines, Group, Kind};
-use crate::report::Severity;
+use super::{Goroutines, Group};
+use crate::{
+    diagnose::advice,
+    model::Kind,
+    report::{Culprit, Finding, Severity},
+};
 use gmp_probe_common::time::Nanos;
 use rustc_hash::FxHashMap;
 use std::{borrow::Borrow, cmp::Reverse};
@@ -33,23 +37,22 @@ pub fn growing_groups(counts: &[impl Borrow<Goroutines>]) -> Vec<Finding> {
         let before = history[0].count;
         let rate = (group.count - before) as f64 / span.as_secs_f64();
         let creator = group.created_by.first();
+        let summary = match severity {
+            Severity::Problem => advice::summary(Kind::GoroutineGrowth),
+            Severity::Note => "One group of goroutines grew, but not steadily",
+        };
+        let culprit = group.likeness.culprit.clone().map(Culprit::from);
         let finding = Finding {
-            kind: Kind::GoroutineGrowth,
-            severity,
-            summary: match severity {
-                Severity::Problem => "One group of goroutines keeps growing",
-                Severity::Note => "One group of goroutines grew, but not steadily",
-            },
-            evidence: format!(
+            episodes: group.count - before,
+            evidence: vec![format!(
                 "from {before} to {} in {span} ({rate:.1} a second), in {}{}",
                 group.count,
                 group.likeness.wait_reason.as_deref().unwrap_or(group.likeness.state.name()),
                 creator.map(|it| format!(", created by {}", it.frame)).unwrap_or_default(),
-            ),
-            culprit: group.likeness.culprit.clone(),
+            )],
             stack: group.likeness.stack.clone(),
-            advice: "Unless load is rising, give the wait a way to end: a context, a timeout, or a \
-                     channel that gets closed.",
+            advice: vec![advice::GOROUTINE_GROWTH.into()],
+            ..Finding::new(Kind::GoroutineGrowth, severity, summary, culprit)
         };
         Some((Reverse(group.count - before), finding))
     });

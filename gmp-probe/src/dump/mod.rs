@@ -11,13 +11,12 @@ pub use goroutines::{CreationSite, Goroutines, Group};
 pub use growth::growing_groups;
 
 use crate::{
-    architecture::Architecture,
-    frame::{self, Frame},
-    model,
-    report::Severity,
+    event::{Architecture, Container, CpuLimit, Frame, Stack},
+    model::Kind,
+    report::{Culprit, Finding, FindingKey, Severity},
     target::{
         Symboliser, Target,
-        process::{Container, CpuLimit, CpuQuota},
+        process::CpuQuota,
         snapshot::{MachineFlags, Processor, Scheduler, ThreadSnapshot},
     },
 };
@@ -26,7 +25,7 @@ use gmp_probe_common::{
     kinds::{Role, SleepReason},
     time::Nanos,
 };
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 use std::sync::Arc;
 
 const SCHEMA: u32 = 1;
@@ -36,10 +35,11 @@ pub struct Dump {
     pub schema: u32,
     pub target: Subject,
     /// Problems first.
+    #[serde(serialize_with = "in_brief")]
     pub findings: Vec<Finding>,
     pub sched: Scheduler,
-    pub procs: Vec<Proc>,
-    pub threads: Vec<Thread>,
+    pub procs: Vec<DumpedProc>,
+    pub threads: Vec<DumpedThread>,
     pub goroutines: Goroutines,
     /// Between the first count of the goroutines and the last, if they were compared.
     #[serde(rename = "duration_ns")]
@@ -57,46 +57,40 @@ pub struct Subject {
     pub container: Option<Container>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Kind {
-    ProcessStopped,
-    GoroutineGrowth,
-    /// What a capture would call it.
-    #[serde(untagged)]
-    Stall(model::Kind),
-}
-
-impl Kind {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::ProcessStopped => "process_stopped",
-            Self::GoroutineGrowth => "goroutine_growth",
-            Self::Stall(kind) => kind.name(),
-        }
+/// A dump's JSON has one sentence of evidence and of advice, and no figures.
+fn in_brief<S: Serializer>(findings: &[Finding], out: S) -> Result<S::Ok, S::Error> {
+    #[derive(Serialize)]
+    struct Brief<'a> {
+        key: &'a FindingKey,
+        kind: Kind,
+        severity: Severity,
+        summary: &'a str,
+        evidence: String,
+        culprit: Option<&'a Arc<Frame>>,
+        stack: &'a [Arc<Frame>],
+        advice: String,
     }
+    out.collect_seq(findings.iter().map(|it| Brief {
+        key: &it.key,
+        kind: it.kind,
+        severity: it.severity,
+        summary: &it.summary,
+        evidence: it.evidence.join("; "),
+        culprit: it.culprit.as_ref().and_then(Culprit::frame),
+        stack: &it.stack,
+        advice: it.advice.join(" "),
+    }))
 }
 
 #[derive(Debug, Serialize)]
-pub struct Finding {
-    pub kind: Kind,
-    pub severity: Severity,
-    pub summary: &'static str,
-    pub evidence: String,
-    pub culprit: Option<Arc<Frame>>,
-    pub stack: Vec<Arc<Frame>>,
-    pub advice: &'static str,
-}
-
-#[derive(Debug, Serialize)]
-pub struct Proc {
+pub struct DumpedProc {
     #[serde(flatten)]
     pub processor: Processor,
     pub m_id: Option<MId>,
 }
 
 #[derive(Debug, Serialize)]
-pub struct Thread {
+pub struct DumpedThread {
     pub tid: Tid,
     pub m_id: Option<MId>,
     pub role: Role,
@@ -112,7 +106,7 @@ pub struct Thread {
 
 impl Dump {
     pub fn has_problem(&self) -> bool {
-        self.findings.iter().any(|finding| finding.severity == Severity::Problem)
+        self.findings.iter().any(Finding::is_problem)
     }
 }
 
@@ -131,7 +125,7 @@ impl Subject {
     }
 }
 
-impl Thread {
+impl DumpedThread {
     fn new(thread: &ThreadSnapshot, symbols: &mut Symboliser) -> Self {
         let m = thread.m.as_ref();
         Self {
@@ -152,13 +146,8 @@ fn syscall_name(thread: &ThreadSnapshot) -> Option<&'static str> {
     Architecture::HOST.syscall_name(thread.sleep?.syscall?)
 }
 
-/// The frame to blame. Where the stack has none of the program's, the goroutine's own function
-/// is the next best.
+/// The frame to blame. A stack that is missing or cut short ends in the goroutine's own function.
 fn culprit(stack: &[Arc<Frame>], start: Option<Arc<Frame>>) -> Option<Arc<Frame>> {
-    let own = frame::culprit(stack).cloned();
-    own.or_else(|| {
-        start.map(|start| {
-            stack.iter().rfind(|it| it.function == start.function).cloned().unwrap_or(start)
-        })
-    })
+    let start = start.filter(|start| stack.iter().all(|frame| frame.function != start.function));
+    Some(Stack::new(stack.iter().cloned().chain(start).collect())?.culprit().clone())
 }

@@ -1,10 +1,10 @@
 //! Diagnoses a process that is stuck right now: Ps that no longer schedule, and why.
 
-use super::{Finding, Kind, culprit, goroutines::starts_system_goroutine, holds, syscall_name};
+use super::{culprit, goroutines::starts_system_goroutine, holds, syscall_name};
 use crate::{
     diagnose::advice,
-    model::Kind as Stall,
-    report::Severity,
+    model::Kind,
+    report::{Culprit, Finding, Severity},
     target::{
         Symboliser,
         snapshot::{Processor, Reader, Scheduler, Snapshot, ThreadSnapshot},
@@ -13,6 +13,7 @@ use crate::{
 use anyhow::Result;
 use gmp_probe_common::{
     kinds::{PStatus, SleepReason},
+    rules,
     time::Nanos,
 };
 use std::{
@@ -85,7 +86,7 @@ impl Standstill {
         }
         let counted = findings.into_iter().map(|(mut finding, others)| {
             if others > 0 {
-                finding.evidence += &format!("; the same code holds {} Ps in all", others + 1);
+                finding.evidence.push(format!("the same code holds {} Ps in all", others + 1));
             }
             finding
         });
@@ -118,7 +119,7 @@ impl Standstill {
         };
         let (kind, summary) = if world_stopping && p.status != PStatus::Stopped {
             (
-                Stall::SlowStopTheWorld,
+                Kind::SlowStopTheWorld,
                 "One thread keeps the world from stopping, and all others wait",
             )
         } else {
@@ -128,12 +129,11 @@ impl Standstill {
         let runnable = scheduler.global_queue as u64
             + scheduler.procs.iter().map(|p| p.queue as u64).sum::<u64>();
         let stack = symbols.frames(&thread.stack.raw());
-        let blocks_work = world_stopping || scheduler.idle_procs == 0;
+        let blocks_work = rules::is_crowded(scheduler.idle_procs, world_stopping);
+        let severity = if blocks_work { Severity::Problem } else { Severity::Note };
+        let culprit = culprit(&stack, start).map(Culprit::from);
         Some(Finding {
-            kind: Kind::Stall(kind),
-            severity: if blocks_work { Severity::Problem } else { Severity::Note },
-            summary,
-            evidence: format!(
+            evidence: vec![format!(
                 "{} (tid {}) has held {} for at least {}, {}{}; runnable goroutines: {runnable}, idle Ps: {}",
                 m.id,
                 thread.tid,
@@ -142,10 +142,10 @@ impl Standstill {
                 hold.doing,
                 syscall.map(|name| format!(" ({name})")).unwrap_or_default(),
                 scheduler.idle_procs,
-            ),
-            culprit: culprit(&stack, start),
+            )],
             stack,
-            advice: hold.advice,
+            advice: vec![hold.advice.into()],
+            ..Finding::new(kind, severity, summary, culprit)
         })
     }
 }
@@ -190,13 +190,12 @@ impl Holder {
 }
 
 fn process_stopped() -> Finding {
+    let kind = Kind::ProcessStopped;
     Finding {
-        kind: Kind::ProcessStopped,
-        severity: Severity::Problem,
-        summary: "The process is stopped",
-        evidence: "every thread is held by a stop signal, a debugger or the cgroup freezer".into(),
-        culprit: None,
-        stack: Vec::new(),
-        advice: advice::STOPPED,
+        evidence: vec![
+            "every thread is held by a stop signal, a debugger or the cgroup freezer".into(),
+        ],
+        advice: vec![advice::STOPPED.into()],
+        ..Finding::new(kind, Severity::Problem, advice::summary(kind), None)
     }
 }

@@ -1,6 +1,6 @@
 //! Many spans, in little memory.
 
-use gmp_probe_common::{maps::Sum, time::Nanos};
+use gmp_probe_common::{sums::Sum, time::Nanos};
 use hdrhistogram::Histogram;
 
 /// Up to this many values are kept exactly. Most of a large process's threads never have more.

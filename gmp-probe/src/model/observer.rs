@@ -1,7 +1,8 @@
 //! What the model tells those who draw, count or judge.
 
-use super::{Chain, Episode, Interval, Pause, ProcSpan, Thread, ThreadState};
-use gmp_probe_common::ids::PId;
+use super::{Chain, Interval, Model, Pause, ProcSpan, Stall, Thread, ThreadState};
+use crate::event::Event;
+use gmp_probe_common::{ids::PId, sums::Sums};
 
 #[expect(unused_variables, reason = "an observer takes only what it needs")]
 pub trait Observer {
@@ -18,40 +19,54 @@ pub trait Observer {
 
     fn pause(&mut self, pause: &Pause) {}
 
-    /// Comes a few tenths of a second after the episode's end, when all the evidence is in.
-    fn episode(&mut self, episode: &Episode) {}
+    /// Comes a few tenths of a second after the stall's end, when all the evidence is in.
+    fn stall(&mut self, stall: &Stall) {}
+
+    /// Short absences of a thread that make no spans and no wakes, since the kernel added them up.
+    fn sums(&mut self, thread: &Thread, sums: &Sums) {}
+
+    /// Each event, after all that the model had to tell of it.
+    fn event(&mut self, event: &Event, model: &Model) {}
 }
 
 impl Observer for () {}
 
-/// Tells both.
-pub struct Both<'a, A, B>(pub &'a mut A, pub &'a mut B);
+/// Implements every method by calling it on each of the optional observers listed.
+macro_rules! forward {
+    (|$this:ident| $($parts:expr),+) => {
+        $crate::model::forward!(@methods $this [$($parts),+]
+            thread_span(thread: &$crate::model::Thread, during: $crate::model::Interval, state: $crate::model::ThreadState)
+            proc_span(p: gmp_probe_common::ids::PId, during: $crate::model::Interval, span: &$crate::model::ProcSpan)
+            wake(chain: &$crate::model::Chain)
+            pause(pause: &$crate::model::Pause)
+            stall(stall: &$crate::model::Stall)
+            sums(thread: &$crate::model::Thread, sums: &gmp_probe_common::sums::Sums)
+            event(event: &$crate::event::Event, model: &$crate::model::Model)
+        );
+    };
+    (@methods $this:ident $parts:tt $($method:ident($($name:ident: $type:ty),+))+) => {$(
+        #[inline]
+        fn $method(&mut self, $($name: $type),+) {
+            let $this = self;
+            $crate::model::forward!(@call $parts $method($($name),+));
+        }
+    )+};
+    (@call [$($part:expr),+] $method:ident $arguments:tt) => {
+        $(if let Some(observer) = $part {
+            observer.$method $arguments;
+        })+
+    };
+}
+pub(crate) use forward;
 
-impl<A: Observer, B: Observer> Observer for Both<'_, A, B> {
-    #[inline]
-    fn thread_span(&mut self, thread: &Thread, during: Interval, state: ThreadState) {
-        self.0.thread_span(thread, during, state);
-        self.1.thread_span(thread, during, state);
-    }
+impl<A: Observer, B: Observer> Observer for (A, B) {
+    forward!(|pair| Some(&mut pair.0), Some(&mut pair.1));
+}
 
-    fn proc_span(&mut self, p: PId, during: Interval, span: &ProcSpan) {
-        self.0.proc_span(p, during, span);
-        self.1.proc_span(p, during, span);
-    }
+impl<O: Observer> Observer for Option<O> {
+    forward!(|option| option);
+}
 
-    #[inline]
-    fn wake(&mut self, chain: &Chain) {
-        self.0.wake(chain);
-        self.1.wake(chain);
-    }
-
-    fn pause(&mut self, pause: &Pause) {
-        self.0.pause(pause);
-        self.1.pause(pause);
-    }
-
-    fn episode(&mut self, episode: &Episode) {
-        self.0.episode(episode);
-        self.1.episode(episode);
-    }
+impl<O: Observer> Observer for &mut O {
+    forward!(|borrowed| Some(&mut **borrowed));
 }

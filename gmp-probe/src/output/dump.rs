@@ -2,9 +2,10 @@
 
 use super::style::{GOOD, HEADING, labelled, or_dash, severity_label, table};
 use crate::{
-    dump::{Dump, Finding, Group, Thread},
-    frame::{self, Frame},
+    dump::{Dump, DumpedThread, Group},
+    event::{Frame, Stack},
     plural::counted,
+    report::Finding,
     target::snapshot::{MachineFlags, StackEnd},
 };
 use gmp_probe_common::time::Nanos;
@@ -67,9 +68,9 @@ fn verdict(out: &mut impl Write, dump: &Dump) -> io::Result<()> {
             severity_label(*severity),
             kind.name()
         )?;
-        labelled(out, "  Evidence ", [evidence])?;
+        labelled(out, "  Evidence ", [evidence.join("; ")])?;
         labelled(out, "  Culprit  ", culprit)?;
-        labelled(out, "  Try      ", [advice])?;
+        labelled(out, "  Try      ", advice)?;
     }
     Ok(())
 }
@@ -116,9 +117,9 @@ fn scheduler(out: &mut impl Write, Dump { sched, procs, .. }: &Dump) -> io::Resu
     table(out, ["P", "state", "M", "queue", "timers", "free gs", "schedtick", "syscalltick"], rows)
 }
 
-fn threads(out: &mut impl Write, threads: &[Thread], all: bool) -> io::Result<()> {
+fn threads(out: &mut impl Write, threads: &[DumpedThread], all: bool) -> io::Result<()> {
     let summarise = !all && threads.len() > MAX_THREAD_ROWS;
-    let mut rows: Vec<(&Thread, usize)> = Vec::new();
+    let mut rows: Vec<(&DumpedThread, usize)> = Vec::new();
     let mut row_of = FxHashMap::default();
     for thread in threads {
         let likeness = (thread.role, thread.sleep_reason, thread.syscall, thread.p, &thread.stack);
@@ -141,7 +142,7 @@ fn threads(out: &mut impl Write, threads: &[Thread], all: bool) -> io::Result<()
             state,
             or_dash(thread.p),
             or_dash(single.and_then(|it| it.goroutine).map(|id| id.0)),
-            or_dash(frame::culprit(&thread.stack)),
+            or_dash(Stack::new(thread.stack.clone()).map(|it| it.culprit().clone())),
             single.and_then(|it| it.flags.as_ref()).map(flags).unwrap_or_default(),
         ]
     });

@@ -1,7 +1,7 @@
 //! The Go processes, as a table.
 
 use super::style::{or_dash, table};
-use crate::target::process::{Container, CpuLimit};
+use crate::event::{Container, CpuLimit};
 use gmp_probe_common::ids::Pid;
 use serde::Serialize;
 use std::io;

@@ -11,5 +11,4 @@ pub mod stream;
 pub mod style;
 pub mod text;
 mod text_tables;
-pub mod timeline;
 pub mod top;

@@ -1,9 +1,8 @@
 //! `--events`: each sleep, wake and stall as it happens, as a line of text or of JSON.
 
 use crate::{
-    event::{Event, What},
-    frame::Frame,
-    model::{Cause, Chain, Episode, Kind, Model, Observer, Suspect, is_call},
+    event::{Event, Frame, What},
+    model::{Cause, Chain, Kind, Model, Observer, Stall, Suspect, is_call},
     report::Report,
 };
 use gmp_probe_common::{
@@ -46,6 +45,9 @@ enum Happening<'a> {
     Lost {
         count: u64,
     },
+    Skipped {
+        count: u64,
+    },
     Report(&'a Report),
 }
 
@@ -56,11 +58,16 @@ struct Line<'a> {
     at_ns: Nanos,
 }
 
-/// Observe each event with it, and then [`Self::write`] that event.
+/// For a reader that has paused. Further lines are counted and left out.
+const MAX_UNREAD_BYTES: usize = 16 << 20;
+
 pub struct EventStream {
+    /// For the caller to take.
+    pub lines: Vec<u8>,
     json: bool,
+    skipped: u64,
     chain: Option<Chain>,
-    episodes: Vec<Episode>,
+    stalls: Vec<Stall>,
 }
 
 impl Observer for EventStream {
@@ -68,17 +75,11 @@ impl Observer for EventStream {
         self.chain = Some(*chain);
     }
 
-    fn episode(&mut self, episode: &Episode) {
-        self.episodes.push(episode.clone());
-    }
-}
-
-impl EventStream {
-    pub fn new(json: bool) -> Self {
-        Self { json, chain: None, episodes: Vec::new() }
+    fn stall(&mut self, stall: &Stall) {
+        self.stalls.push(stall.clone());
     }
 
-    pub fn write(&mut self, event: &Event, model: &Model, out: &mut impl Write) -> io::Result<()> {
+    fn event(&mut self, event: &Event, model: &Model) {
         let m_id = |tid| Some(model.threads().get(tid)?.m?.id);
         let happening = match (&event.what, self.chain.take()) {
             (What::Sleep(sleep), _) => Some(Happening::Sleep {
@@ -104,39 +105,58 @@ impl EventStream {
         };
         let start = model.watched().from;
         if let Some(happening) = happening {
-            self.write_line(happening, event.at - start, out)?;
+            self.offer(happening, event.at - start);
         }
-        for episode in std::mem::take(&mut self.episodes) {
-            let Cause::Found(kind) = episode.cause else { continue };
+        for stall in std::mem::take(&mut self.stalls) {
+            let Cause::Found(kind) = stall.cause else { continue };
             let site =
-                episode.suspects.chief().and_then(Suspect::stack).map(|stack| &**stack.culprit());
-            let stall = Happening::Stall { kind, delay_ns: episode.delay(), site };
-            self.write_line(stall, episode.longest.during.from - start, out)?;
+                stall.suspects.chief().and_then(Suspect::stack).map(|stack| &**stack.culprit());
+            let stall_at = stall.longest.during.from;
+            let stall = Happening::Stall { kind, delay_ns: stall.delay(), site };
+            self.offer(stall, stall_at - start);
         }
-        Ok(())
+    }
+}
+
+impl EventStream {
+    pub fn new(json: bool) -> Self {
+        Self { lines: Vec::new(), json, skipped: 0, chain: None, stalls: Vec::new() }
     }
 
-    /// The last line of JSON, or the usual text after a blank line.
-    pub fn write_report(&self, report: &Report, out: &mut impl Write) -> io::Result<()> {
+    /// Adds the last line of JSON, or the usual text after a blank line.
+    pub fn add_report(&mut self, report: &Report) {
+        self.own_up(report.capture.duration);
         if self.json {
-            return self.write_line(Happening::Report(report), report.capture.duration, out);
+            return self.add(Happening::Report(report), report.capture.duration);
         }
-        writeln!(out)?;
-        super::text::write(report, out)
+        self.lines.push(b'\n');
+        super::text::write(report, &mut self.lines).expect("a Vec takes anything");
     }
 
-    fn write_line(
-        &self,
-        happening: Happening,
-        at_ns: Nanos,
-        out: &mut impl Write,
-    ) -> io::Result<()> {
-        if self.json {
-            serde_json::to_writer(&mut *out, &Line { happening, at_ns })?;
-            writeln!(out)
+    fn offer(&mut self, happening: Happening, at: Nanos) {
+        if self.lines.len() >= MAX_UNREAD_BYTES {
+            self.skipped += 1;
         } else {
-            writeln!(out, "{:>11.6}  {happening}", at_ns.as_secs_f64())
+            self.own_up(at);
+            self.add(happening, at);
         }
+    }
+
+    fn own_up(&mut self, at: Nanos) {
+        if let count @ 1.. = std::mem::take(&mut self.skipped) {
+            self.add(Happening::Skipped { count }, at);
+        }
+    }
+
+    fn add(&mut self, happening: Happening, at_ns: Nanos) {
+        let written = if self.json {
+            serde_json::to_writer(&mut self.lines, &Line { happening, at_ns })
+                .map_err(io::Error::from)
+        } else {
+            write!(self.lines, "{:>11.6}  {happening}", at_ns.as_secs_f64())
+        };
+        written.expect("a Vec takes anything");
+        self.lines.push(b'\n');
     }
 }
 
@@ -171,6 +191,9 @@ impl Display for Happening<'_> {
                 part(f, " at ", *site)
             }
             Self::Lost { count } => write!(f, "lost   {count} events"),
+            Self::Skipped { count } => {
+                write!(f, "skip   {count} lines, while the reader was behind")
+            }
             Self::Report(_) => Ok(()),
         }
     }

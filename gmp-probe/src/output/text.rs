@@ -5,11 +5,15 @@ use super::{
     text_tables,
 };
 use crate::{
-    model::{Milestone, Work},
+    model::{StepKind, Work},
     plural::counted,
-    report::{Capture, Culprit, Finding, Report, Severity, Step, Waiting, Worst},
+    report::{
+        Capture, Coverage, Culprit, Finding, Report, ReportedStep, Severity, Verdict, Waiting,
+        Worst,
+    },
 };
 use gmp_probe_common::time::Nanos;
+use serde::Serialize;
 use std::{
     fmt::{self, Display},
     io::{self, Write},
@@ -22,17 +26,14 @@ const NOTABLE_SHARE: f64 = 0.1;
 
 pub fn write(report: &Report, out: &mut impl Write) -> io::Result<()> {
     heading(report, out)?;
-    if report.target.stopped {
-        writeln!(
-            out,
-            "\n{BAD}STOPPED{BAD:#}  {HEADING}A signal, a debugger or the freezer holds every thread{HEADING:#}"
-        )?;
-    }
-    if let Some(because) = why_healthy(report) {
-        writeln!(
-            out,
-            "\n{GOOD}OK{GOOD:#}       {HEADING}no scheduler problem{HEADING:#}: {because}"
-        )?;
+    if let Some(Headline { verdict, title, because }) = headline(report) {
+        let (style, label) = match verdict {
+            Verdict::Ok => (GOOD, "OK"),
+            Verdict::Unsure => (DOUBTFUL, "UNSURE"),
+            Verdict::Stopped | Verdict::Problem => (BAD, "STOPPED"),
+        };
+        writeln!(out, "\n{style}{label:<7}{style:#}  {HEADING}{title}{HEADING:#}")?;
+        labelled(out, "         ", [because])?;
     }
     for (index, finding) in report.findings.iter().enumerate() {
         let in_full = index < TOLD_IN_FULL && (finding.severity == Severity::Problem || index == 0);
@@ -48,13 +49,44 @@ pub fn write(report: &Report, out: &mut impl Write) -> io::Result<()> {
     footer(report, out)
 }
 
-/// None if there is a problem, or the process is stopped.
-pub(super) fn why_healthy(report: &Report) -> Option<String> {
-    (!report.has_problem() && !report.target.stopped).then(|| match report.delay.explained_share {
-        None => format!("no work waited as long as {}", report.capture.threshold),
-        Some(_) if report.findings.is_empty() => "the remarks account for what waited".into(),
-        Some(_) => "what waited is noted below".into(),
-    })
+#[derive(Serialize)]
+pub(super) struct Headline {
+    verdict: Verdict,
+    title: &'static str,
+    because: String,
+}
+
+/// None if the findings say it all.
+pub(super) fn headline(report: &Report) -> Option<Headline> {
+    let Coverage { seen, sure_from, .. } = report.capture.coverage;
+    let verdict = if report.target.stopped { Verdict::Stopped } else { report.verdict };
+    let (title, because) = match verdict {
+        Verdict::Problem => return None,
+        Verdict::Stopped => (
+            "the process is stopped",
+            "A signal, a debugger or the freezer holds every thread.".into(),
+        ),
+        Verdict::Unsure => (
+            "too little was seen for an all-clear",
+            format!(
+                "A stall would have been seen for only {seen} of the {}; watch again.",
+                report.capture.duration
+            ),
+        ),
+        Verdict::Ok => (
+            "no scheduler problem",
+            match report.delay.explained_share {
+                None => format!(
+                    "No work waited {sure_from} or more in the {seen} watched; shorter waits can be missed."
+                ),
+                Some(_) if report.findings.is_empty() => {
+                    "The remarks account for what waited.".into()
+                }
+                Some(_) => "What waited is noted below.".into(),
+            },
+        ),
+    };
+    Some(Headline { verdict, title, because })
 }
 
 pub(super) fn heading(report: &Report, out: &mut impl Write) -> io::Result<()> {
@@ -68,7 +100,7 @@ pub(super) fn heading(report: &Report, out: &mut impl Write) -> io::Result<()> {
         target.pid,
         target.go_version,
         target.gomaxprocs,
-        report.threads.len(),
+        report.target.threads,
         capture.clock(Nanos::ZERO).strftime("%T"),
         capture.clock(capture.duration).strftime("%T"),
     )
@@ -134,10 +166,11 @@ pub(super) fn harm(finding: &Finding, worst: &Worst, capture: &Capture) -> Strin
 }
 
 /// The stages of one wake share a line.
-pub fn step_lines(steps: &[Step]) -> impl Iterator<Item = String> {
-    use Milestone::{FutexWake, Handoffp, NewThread, Retake, Startm};
-    let is_stage =
-        |step: &Step| matches!(step.step, Retake | Handoffp | Startm | FutexWake | NewThread);
+pub fn step_lines(steps: &[ReportedStep]) -> impl Iterator<Item = String> {
+    use StepKind::{FutexWake, Handoffp, NewThread, Retake, Startm};
+    let is_stage = |step: &ReportedStep| {
+        matches!(step.step, Retake | Handoffp | Startm | FutexWake | NewThread)
+    };
     let start = steps.first().map(|step| step.at).unwrap_or_default();
     steps.chunk_by(move |a, b| is_stage(a) && is_stage(b)).map(move |line| {
         let texts: Vec<_> = line.iter().map(|step| step.text.as_str()).collect();
@@ -175,7 +208,7 @@ impl Display for Culprit {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Code { frame, calls } => {
-                match frame.collector_work() {
+                match frame.gc_work() {
                     Some(work) => write!(f, "{work} ({})", frame.function)?,
                     None => write!(f, "{frame}")?,
                 }

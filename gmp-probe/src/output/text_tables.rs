@@ -6,7 +6,7 @@ use super::{
 };
 use crate::{
     plural::counted,
-    report::{Report, Scheduler, Thread, Times},
+    report::{Report, Scheduler, ThreadReport, Times},
 };
 use gmp_probe_common::{
     kinds::{Role, SleepReason},
@@ -116,7 +116,7 @@ fn threads(report: &Report, out: &mut impl Write) -> io::Result<()> {
     )
 }
 
-fn thread_row(thread: &Thread) -> [String; 10] {
+fn thread_row(thread: &ThreadReport) -> [String; 10] {
     let (times, sleeps) = (&thread.times, &thread.times.sleeps);
     let reason = main_reason(times);
     let syscall = sleeps.by_syscall.iter().max_by_key(|(_, sleeps)| sleeps.total);

@@ -1,18 +1,15 @@
 //! A recording to events. The file is untrusted: every length is bounded and every name sanitised.
 
 use super::{
-    chunk::{ChunkReader, SIGNATURE},
-    schema::VERSION,
-    symbols::SymbolReader,
+    format::{ChunkReader, ContentReader, SIGNATURE, VERSION},
     window::{Cutter, Window},
-    wire::{Context, Decoded, Decoder, Malformed},
 };
-use crate::{
-    diagnose::Criteria,
-    event::{Event, What},
-};
+use crate::event::{Criteria, Event, What};
 use gmp_probe_common::time::{Nanos, Timestamp};
-use std::io::{self, Read};
+use std::{
+    io::{self, Read},
+    ops::ControlFlow,
+};
 
 #[derive(Debug, thiserror::Error)]
 pub enum ReadError {
@@ -37,36 +34,45 @@ pub fn is_recording(mut file: impl Read) -> bool {
     file.read_exact(&mut start).is_ok() && start == *SIGNATURE
 }
 
+/// What a replay could not pass on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Replayed {
-    Whole,
+pub struct Replayed {
     /// The file ends, this long after its start, before the capture did.
-    CutShort(Nanos),
+    pub cut_short: Option<Nanos>,
+    /// Events that only a newer gmp-probe understands.
+    pub skipped: u64,
+}
+
+impl Replayed {
+    pub const WHOLE: Self = Self { cut_short: None, skipped: 0 };
 }
 
 pub struct Reader<R> {
     chunks: ChunkReader<R>,
+    content: ContentReader,
     criteria: Criteria,
-    /// Where the criteria end in the first chunk.
-    criteria_len: usize,
     started_at: Timestamp,
     unix_time: Nanos,
 }
 
 impl<R: Read> Reader<R> {
     pub fn open(input: R) -> Result<Self, ReadError> {
-        let mut chunks = ChunkReader::open(input)?;
+        let (mut chunks, version) = ChunkReader::open(input)?;
+        let reader = || ContentReader::of_version(version).ok_or(ReadError::Newer(version));
+        let (mut preview, content, mut first) = (reader()?, reader()?, None);
         if !chunks.advance().map_err(|error| blame(error, Nanos::ZERO))? {
             return Err(ReadError::Empty);
         }
-        let symbols = &mut SymbolReader::default();
-        let mut input = Decoder { bytes: chunks.content(), context: Context::default(), symbols };
-        let criteria = input.get().or(Err(ReadError::DamagedStart))?;
-        let criteria_len = chunks.content().len() - input.bytes.len();
-        let Ok((true, Event { at, what: What::Start(host) })) = input.get() else {
+        preview.read(chunks.content(), |event| {
+            first = Some(event.clone());
+            ControlFlow::Break(())
+        });
+        let (Some(criteria), Some(Event { at, what: What::Start(host) })) =
+            (preview.criteria, first)
+        else {
             return Err(ReadError::DamagedStart);
         };
-        Ok(Self { chunks, criteria, criteria_len, started_at: at, unix_time: host.unix_time })
+        Ok(Self { chunks, content, criteria, started_at: at, unix_time: host.unix_time })
     }
 
     /// What the live run judged by.
@@ -86,43 +92,28 @@ impl<R: Read> Reader<R> {
         sink: impl FnMut(&Event),
     ) -> Result<Replayed, ReadError> {
         let mut cutter = Cutter::new(window, self.started_at, sink);
-        let symbols = &mut SymbolReader::default();
-        let mut content = &self.chunks.content()[self.criteria_len..];
         loop {
             let whole = cutter.elapsed();
-            decode(content, symbols, &mut cutter).map_err(|Malformed| damaged_after(whole))?;
-            if cutter.has_ended() {
+            let take = |event: &Event| {
+                cutter.take(event);
+                if cutter.has_ended() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+            };
+            self.content.read(self.chunks.content(), take).ok_or(damaged_after(whole))?;
+            if cutter.has_ended()
+                || !self.chunks.advance().map_err(|error| blame(error, cutter.elapsed()))?
+            {
                 break;
             }
-            if !self.chunks.advance().map_err(|error| blame(error, cutter.elapsed()))? {
-                break;
-            }
-            content = self.chunks.content();
         }
         if !cutter.has_begun() {
-            Err(ReadError::EndsBeforeWindow(cutter.elapsed()))
-        } else if cutter.has_ended() {
-            Ok(Replayed::Whole)
-        } else {
-            cutter.interrupt();
-            Ok(Replayed::CutShort(cutter.elapsed()))
+            return Err(ReadError::EndsBeforeWindow(cutter.elapsed()));
         }
+        let cut_short = (!cutter.has_ended()).then(|| {
+            cutter.interrupt();
+            cutter.elapsed()
+        });
+        Ok(Replayed { cut_short, skipped: self.content.skipped })
     }
-}
-
-fn decode(
-    bytes: &[u8],
-    symbols: &mut SymbolReader,
-    cutter: &mut Cutter<impl FnMut(&Event)>,
-) -> Decoded<()> {
-    let mut input = Decoder { bytes, context: Context::default(), symbols };
-    if input.get()? {
-        *input.symbols = SymbolReader::default();
-    }
-    while !cutter.has_ended() && !input.bytes.is_empty() {
-        cutter.take(&input.get()?);
-    }
-    Ok(())
 }
 
 fn blame(error: io::Error, whole: Nanos) -> ReadError {

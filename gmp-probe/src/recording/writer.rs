@@ -1,22 +1,19 @@
 //! Events to a recording.
 
-use super::{
-    NewFile,
-    chunk::ChunkWriter,
-    wire::{Context, Encoder},
-};
+use super::format::{ChunkWriter, ContentWriter};
 use crate::{
-    diagnose::Criteria,
-    event::{Event, What},
+    event::{Criteria, Event, What},
+    os::NewFile,
 };
 use anyhow::{Context as _, Result, ensure};
 use gmp_probe_common::time::{Nanos, Timestamp};
 use std::{
-    io::{self, Write},
-    mem,
+    io,
+    io::Write,
     path::PathBuf,
     sync::mpsc::{SyncSender, sync_channel},
-    thread::{self, JoinHandle},
+    thread,
+    thread::JoinHandle,
 };
 
 /// The collector sends an event at each drain, so a chunk is on its way within a second.
@@ -25,53 +22,62 @@ const CHUNK_BYTES: usize = 256 << 10;
 /// How far the disk may fall behind: 32 MB, or two minutes.
 const MAX_QUEUED_CHUNKS: usize = 128;
 
-/// Makes the content of chunks. The first opens with the criteria; each then says whether it starts
-/// with empty symbol tables, and holds events.
+/// Decides where chunks end.
 struct Chunker {
-    encoder: Encoder,
+    content: ContentWriter,
     /// The time of the open chunk's first event.
     opened_at: Option<Timestamp>,
 }
 
 impl Chunker {
     fn new(criteria: Criteria) -> Self {
-        let mut encoder = Encoder::default();
-        encoder.put(&criteria);
-        encoder.put(&true);
-        Self { encoder, opened_at: None }
+        Self { content: ContentWriter::new(criteria), opened_at: None }
     }
 
     #[inline]
     fn push(&mut self, event: &Event) -> Option<Vec<u8>> {
-        self.encoder.put(event);
+        self.content.push(event);
         let due = event.at - *self.opened_at.get_or_insert(event.at) >= CHUNK_TIME
-            || self.encoder.bytes.len() >= CHUNK_BYTES
-            || self.encoder.symbols.is_full()
+            || self.content.len() >= CHUNK_BYTES
+            || self.content.is_full()
             || matches!(event.what, What::End(_));
-        due.then(|| self.close())
-    }
-
-    fn close(&mut self) -> Vec<u8> {
-        let room = Vec::with_capacity(self.encoder.bytes.len());
-        let content = mem::replace(&mut self.encoder.bytes, room);
-        (self.encoder.context, self.opened_at) = (Context::default(), None);
-        let afresh = self.encoder.symbols.is_full();
-        if afresh {
-            self.encoder = Encoder::default();
-        }
-        self.encoder.put(&afresh);
-        content
+        self.opened_at.take_if(|_| due).map(|_| self.content.close_chunk())
     }
 }
 
-/// Writes a whole recording, from `Start` to `End`, and waits for the disk.
+/// Takes a capture's events from `Start` to `End`, and waits for `W` whenever a chunk is full.
+pub struct Writer<W> {
+    chunker: Chunker,
+    out: ChunkWriter<W>,
+}
+
+impl<W: Write> Writer<W> {
+    pub fn new(out: W, criteria: Criteria) -> io::Result<Self> {
+        Ok(Self { chunker: Chunker::new(criteria), out: ChunkWriter::new(out)? })
+    }
+
+    #[inline]
+    pub fn push(&mut self, event: &Event) -> io::Result<()> {
+        self.chunker.push(event).map_or(Ok(()), |content| self.out.write(&content))
+    }
+
+    pub fn into_inner(self) -> W {
+        self.out.into_inner()
+    }
+
+    pub fn get_ref(&self) -> &W {
+        self.out.get_ref()
+    }
+}
+
+/// Writes a whole recording.
 pub fn write(
     out: impl Write,
     criteria: Criteria,
     events: impl IntoIterator<Item = Event>,
 ) -> io::Result<()> {
-    let (mut chunker, mut out) = (Chunker::new(criteria), ChunkWriter::new(out)?);
-    events.into_iter().filter_map(|event| chunker.push(&event)).try_for_each(|it| out.write(&it))
+    let mut writer = Writer::new(out, criteria)?;
+    events.into_iter().try_for_each(|event| writer.push(&event))
 }
 
 /// Records a live capture. Another thread compresses and writes, so the disk never holds it up.

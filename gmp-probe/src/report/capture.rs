@@ -1,12 +1,12 @@
 //! The capture itself, and what it cost.
 
 use crate::{
-    event::Ending,
-    meter::{Cost, Level},
+    event::{Cost, Ending, Level},
+    model::Gap,
 };
 use gmp_probe_common::time::Nanos;
 use serde::Serialize;
-use std::time::Duration;
+use std::{collections::BTreeMap, time::Duration};
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Capture {
@@ -18,6 +18,7 @@ pub struct Capture {
     pub ending: Option<Ending>,
     pub events: u64,
     pub lost_events: u64,
+    pub coverage: Coverage,
     pub probes: Vec<Probe>,
     pub cost: Overhead,
 }
@@ -27,6 +28,19 @@ impl Capture {
     pub fn clock(&self, at: Nanos) -> jiff::Timestamp {
         self.started_at.saturating_add(Duration::from(at)).unwrap_or(self.started_at)
     }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Coverage {
+    /// For how long a stall would have been seen.
+    #[serde(rename = "seen_ns")]
+    pub seen: Nanos,
+    /// The rest of the time since the Go program started, by the reason.
+    #[serde(rename = "unseen_ns")]
+    pub unseen: BTreeMap<Gap, Nanos>,
+    /// A shorter wait can fall between two samples.
+    #[serde(rename = "sure_from_ns")]
+    pub sure_from: Nanos,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]

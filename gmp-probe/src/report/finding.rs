@@ -2,8 +2,8 @@
 
 use super::Spread;
 use crate::{
-    frame::Frame,
-    model::{Kind, Milestone, Work},
+    event::Frame,
+    model::{Kind, StepKind, Work},
 };
 use gmp_probe_common::{
     ids::{PId, Pid, Tid},
@@ -21,6 +21,7 @@ pub enum Severity {
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Finding {
+    pub key: FindingKey,
     pub kind: Kind,
     pub severity: Severity,
     pub summary: String,
@@ -35,11 +36,52 @@ pub struct Finding {
     pub waiting: Option<Waiting>,
     /// A pattern has none.
     pub worst: Option<Worst>,
-    pub broken_link: Option<Milestone>,
+    pub broken_link: Option<StepKind>,
     pub evidence: Vec<String>,
     pub advice: Vec<String>,
     /// Events were lost near one of its episodes.
     pub unsure: bool,
+}
+
+impl Finding {
+    /// With no figures, evidence or advice yet.
+    pub fn new(kind: Kind, severity: Severity, summary: &str, culprit: Option<Culprit>) -> Self {
+        Self {
+            key: FindingKey::new(kind, culprit.as_ref()),
+            kind,
+            severity,
+            summary: summary.into(),
+            episodes: 0,
+            delay: Spread::default(),
+            culprit,
+            stack: Vec::new(),
+            suspects: Vec::new(),
+            waiting: None,
+            worst: None,
+            broken_link: None,
+            evidence: Vec::new(),
+            advice: Vec::new(),
+            unsure: false,
+        }
+    }
+
+    pub fn is_problem(&self) -> bool {
+        self.severity == Severity::Problem
+    }
+}
+
+/// The same for the same fault in another capture or build: it has no line, address or pid.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+pub struct FindingKey(String);
+
+impl FindingKey {
+    pub fn new(kind: Kind, culprit: Option<&Culprit>) -> Self {
+        Self(match culprit {
+            Some(Culprit::Code { frame, .. }) => format!("{kind}:{}", frame.named_function()),
+            Some(Culprit::Process { process, .. }) => format!("{kind}:{process}"),
+            None => kind.to_string(),
+        })
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -55,6 +97,18 @@ pub enum Culprit {
         process: String,
         pid: Option<Pid>,
     },
+}
+
+impl Culprit {
+    pub fn frame(&self) -> Option<&Arc<Frame>> {
+        if let Self::Code { frame, .. } = self { Some(frame) } else { None }
+    }
+}
+
+impl From<Arc<Frame>> for Culprit {
+    fn from(frame: Arc<Frame>) -> Self {
+        Self::Code { frame, calls: Vec::new() }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -81,12 +135,12 @@ pub struct Worst {
     pub delay: Nanos,
     /// It had not ended when the capture did.
     pub ongoing: bool,
-    pub steps: Vec<Step>,
+    pub steps: Vec<ReportedStep>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct Step {
-    pub step: Milestone,
+pub struct ReportedStep {
+    pub step: StepKind,
     #[serde(rename = "at_ns")]
     pub at: Nanos,
     pub tid: Option<Tid>,

@@ -7,14 +7,16 @@ mod finding;
 mod scheduler;
 mod threads;
 
-pub use capture::{Capture, Overhead, Probe};
-pub use finding::{Culprit, Finding, Severity, Share, Step, Waiting, Worst};
-pub use scheduler::{Latency, LongCall, LongPause, Pauses, Proc, Queue, Scheduler};
-pub use threads::{SleepStats, Sleeps, SlowWake, Thread, Times, Unlisted, Wakes, WakesByCause};
+pub use capture::{Capture, Coverage, Overhead, Probe};
+pub use finding::{Culprit, Finding, FindingKey, ReportedStep, Severity, Share, Waiting, Worst};
+pub use scheduler::{Latency, LongCall, LongPause, Pauses, ProcReport, Queue, Scheduler};
+pub use threads::{
+    SleepStats, Sleeps, SlowWake, ThreadReport, Times, Unlisted, Wakes, WakesByCause,
+};
 
 use crate::{
+    event::{Container, CpuLimit},
     model::Distribution,
-    target::process::{Container, CpuLimit},
 };
 use gmp_probe_common::{ids::Pid, time::Nanos};
 use serde::Serialize;
@@ -25,6 +27,7 @@ pub const SCHEMA: u32 = 1;
 pub struct Report {
     pub schema: u32,
     pub target: Target,
+    pub verdict: Verdict,
     /// Most harmful first.
     pub findings: Vec<Finding>,
     pub ruled_out: Vec<RuledOut>,
@@ -34,15 +37,20 @@ pub struct Report {
     pub capture: Capture,
     pub scheduler: Scheduler,
     pub wakes: Wakes,
-    pub threads: Vec<Thread>,
+    pub threads: Vec<ThreadReport>,
     /// The oldest of the threads that exited, once there are more than a thousand.
     pub unlisted_threads: Option<Unlisted>,
 }
 
-impl Report {
-    pub fn has_problem(&self) -> bool {
-        self.findings.iter().any(|finding| finding.severity == Severity::Problem)
-    }
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Verdict {
+    Problem,
+    /// Every thread is held from outside.
+    Stopped,
+    /// No problem was found, but too little was seen to say that there is none.
+    Unsure,
+    Ok,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -51,6 +59,8 @@ pub struct Target {
     pub name: String,
     pub go_version: String,
     pub gomaxprocs: usize,
+    /// The most that existed at once.
+    pub threads: usize,
     pub allowed_cpus: u32,
     pub cpu_limit: Option<CpuLimit>,
     pub container: Option<Container>,

@@ -1,7 +1,7 @@
 //! The Ps, their queues, and the long pauses and calls.
 
 use super::Spread;
-use crate::{latency::LatencyBucket, target::process::Throttling};
+use crate::event::{LatencyBucket, Throttling};
 use gmp_probe_common::{
     ids::{PId, Tid},
     kinds::SleepReason,
@@ -13,7 +13,7 @@ use serde::Serialize;
 pub struct Scheduler {
     /// From the runtime's own histogram; none if it could not be read or is empty.
     pub latency: Option<Latency>,
-    pub procs: Vec<Proc>,
+    pub procs: Vec<ProcReport>,
     /// The longest mean run queue less the shortest.
     pub queue_imbalance: f64,
     pub global_queue: Queue,
@@ -42,7 +42,7 @@ pub struct Latency {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct Proc {
+pub struct ProcReport {
     pub id: PId,
     /// The shares of the time for which its holder was on a CPU, and asleep.
     pub busy: f64,

@@ -1,6 +1,6 @@
 //! Each thread's time, and the wakes between them.
 
-use super::{Spread, Step};
+use super::{ReportedStep, Spread};
 use crate::model::Distribution;
 use gmp_probe_common::{
     ids::{MId, PId, Tid},
@@ -35,11 +35,11 @@ pub struct SlowWake {
     pub p: Option<PId>,
     #[serde(rename = "latency_ns")]
     pub latency: Nanos,
-    pub steps: Vec<Step>,
+    pub steps: Vec<ReportedStep>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct Thread {
+pub struct ThreadReport {
     pub tid: Tid,
     pub m_id: Option<MId>,
     pub role: Role,

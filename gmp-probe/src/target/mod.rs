@@ -15,7 +15,7 @@ pub use error::TargetError;
 pub use module::GoModule;
 pub use symbols::{RawStack, Symboliser};
 
-use crate::latency::LatencyBucket;
+use crate::event::LatencyBucket;
 use gmp_probe_common::{ids::Pid, layout::GoLayout};
 use go::{BinaryError, GSlot, Globals, GoBinary, GoVersion, ProbeSites, TimeHistogram};
 use process::{MemoryError, Process};

@@ -6,14 +6,15 @@ use super::{
     symbols_c::CCode,
 };
 use crate::{
-    frame::{Frame, Origin},
+    event::{Frame, Origin},
     sanitise::sanitise,
 };
 use gmp_probe_common::ids::Address;
-use rustc_hash::FxHashMap;
-use std::sync::Arc;
+use lru::LruCache;
+use rustc_hash::FxBuildHasher;
+use std::{num::NonZeroUsize, sync::Arc};
 
-const MAX_CACHED_FRAMES: usize = 16_384;
+const MAX_CACHED_ADDRESSES: NonZeroUsize = NonZeroUsize::new(8192).unwrap();
 
 /// A stack as a frame-pointer walk gives it.
 #[derive(Clone, Copy, Debug)]
@@ -29,8 +30,7 @@ pub struct Symboliser {
     module: Arc<GoModule>,
     origins: OriginRules,
     c_code: CCode,
-    cache: FxHashMap<Address, Vec<Arc<Frame>>>,
-    cached_frames: usize,
+    cache: LruCache<Address, Vec<Arc<Frame>>, FxBuildHasher>,
 }
 
 impl Symboliser {
@@ -39,8 +39,7 @@ impl Symboliser {
             module: target.module.clone(),
             origins: target.binary().origin_rules(),
             c_code: CCode::new(target.process.clone(), target.module.clone()),
-            cache: FxHashMap::default(),
-            cached_frames: 0,
+            cache: LruCache::with_hasher(MAX_CACHED_ADDRESSES, FxBuildHasher),
         }
     }
 
@@ -48,7 +47,8 @@ impl Symboliser {
     pub fn frames(&mut self, stack: &RawStack) -> Vec<Arc<Frame>> {
         let Some((&leaf, callers)) = stack.pcs.split_first() else { return Vec::new() };
         let skipped = self.walk_skipped_caller(leaf, stack).then_some(stack.leaf_return);
-        let mut frames = self.frames_at(leaf);
+        // A goroutine that has yet to start is at the entry of the wrapper around `go f(x)`.
+        let mut frames = self.frames_at(self.unwrapped(leaf));
         for return_address in skipped.into_iter().chain(callers.iter().copied()) {
             let pc = match frames.last().map(|callee| callee.function.as_str()) {
                 // Frame pointers past mcall belong to a goroutine that has left the thread.
@@ -74,14 +74,9 @@ impl Symboliser {
         } else {
             self.c_code.frame(pc).map(Arc::new).into_iter().collect()
         };
-        if self.cached_frames >= MAX_CACHED_FRAMES {
-            self.cache.clear();
-            self.cached_frames = 0;
-        }
         // An address in no code now may be in a library later.
         if !frames.is_empty() {
-            self.cached_frames += frames.len();
-            self.cache.insert(pc, frames.clone());
+            self.cache.put(pc, frames.clone());
         }
         frames
     }
@@ -89,8 +84,12 @@ impl Symboliser {
     /// The function that starts at `entry`, such as a goroutine's `startpc`. For the wrapper that
     /// the compiler puts around `go f(x)`, that is `f`.
     pub fn function(&mut self, entry: Address) -> Option<Arc<Frame>> {
-        let wrapped = self.module.binary.function_at(entry).and_then(|it| it.wrapped());
-        self.frames_at(wrapped.unwrap_or(entry)).pop()
+        self.frames_at(self.unwrapped(entry)).pop()
+    }
+
+    fn unwrapped(&self, pc: Address) -> Address {
+        let entered = self.module.binary.function_at(pc).filter(|it| it.code().start == pc);
+        entered.and_then(|wrapper| wrapper.wrapped()).unwrap_or(pc)
     }
 
     /// How far the Go function at `pc` has moved the stack pointer; zero for any other code.
@@ -127,16 +126,10 @@ fn mark_cgo_closures(frames: &mut [Arc<Frame>]) {
     for at in 2..frames.len() {
         if let [stub, closure, caller] = &mut frames[at - 2..=at]
             && ["._Cfunc_", "._C2func_"].iter().any(|prefix| stub.function.contains(prefix))
-            && is_closure(&closure.function)
+            && closure.is_closure()
             && (&closure.file, closure.line) == (&caller.file, caller.line)
         {
             Arc::make_mut(closure).origin = Origin::Generated;
         }
     }
-}
-
-/// `f.func1`, or `f.func1.2` inside another closure.
-fn is_closure(function: &str) -> bool {
-    let last_name = function.rsplit('.').next().unwrap_or_default();
-    last_name.trim_start_matches("func").parse::<u32>().is_ok()
 }

@@ -7,7 +7,7 @@ use super::{
     process::{Mapping, Process},
 };
 use crate::{
-    frame::{Frame, Origin},
+    event::{Frame, Origin},
     sanitise::sanitise,
 };
 use gmp_probe_common::{ids::Address, layout::CodeRange};

@@ -149,7 +149,7 @@ impl Validator<'_> {
     }
 }
 
-#[cfg(test)]
+#[cfg(all(test, feature = "live"))]
 mod tests {
     use super::*;
     use crate::target::{Target, process::Process};

@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result};
 use gmp_probe::{
-    frame::{Frame, Origin},
+    event::{Frame, Origin},
     target::{RawStack, Symboliser, Target, process::Process},
 };
 use gmp_probe_common::ids::{Address, Pid};

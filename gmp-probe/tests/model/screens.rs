@@ -2,13 +2,14 @@
 
 use crate::script::{SYSMON, Script, TICK, running, time, with_runnext, worker};
 use gmp_probe::{
-    diagnose::Criteria,
-    event::What,
-    output::top::{History, View, line},
+    event::{Criteria, What},
+    output::top::{View, line},
+    pipeline::Pipeline,
+    views::live::History,
 };
 use gmp_probe_common::{
     kinds::{Role, SleepReason, WakeCause},
-    maps::{Sum, Sums},
+    sums::{Sum, Sums},
     time::Nanos,
 };
 use ratatui::{
@@ -24,14 +25,17 @@ const SECOND: u64 = 1000 * MS;
 fn watch(mut script: Script, seconds: u64) -> (View, String) {
     (1..=seconds * 4).for_each(|quarter| script.at(quarter * SECOND / 4, What::Clock));
     script.events.sort_by_key(|event| event.at);
-    let mut history = History::new(Criteria { threshold: Nanos::from_millis(5), trigger: None });
+    let threshold = Nanos::from_millis(5);
+    let mut pipeline =
+        Pipeline::new(threshold, History::new(Criteria { threshold, trigger: None }));
     let (mut view, mut text, mut events) =
         (View::default(), Vec::new(), script.events.iter().peekable());
     for second in 1..=seconds {
         while let Some(event) = events.next_if(|event| event.at <= time(second * SECOND)) {
-            history.apply(event);
+            pipeline.apply(event);
         }
-        let scene = history.scene(None).unwrap();
+        let (model, history) = pipeline.parts().unwrap();
+        let scene = history.scene(model, None).unwrap();
         text.clear();
         line::write(&scene, &mut text).unwrap();
         view.show(scene);

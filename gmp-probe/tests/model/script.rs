@@ -1,17 +1,18 @@
 //! Writes event streams by hand. Times are microseconds from the start of the capture.
 
 use gmp_probe::{
-    architecture::Architecture,
-    diagnose::{Analysis, Criteria},
-    event::{Absence, Ending, Event, Host, M, Program, Sample, Sleep, Tick, What},
-    frame::{Frame, Origin, Stack},
+    diagnose::Diagnosis,
+    event::{
+        Absence, Architecture, Coverage, Criteria, Ending, Event, Frame, Host, M, Origin, Proc,
+        Program, Sample, Sched, Sleep, SleepsSeen, Stack, Tick, What,
+    },
     model::Observer,
+    pipeline::Pipeline,
     report::Report,
 };
 use gmp_probe_common::{
-    ids::{Address, MId, PId, Pid, Tid},
+    ids::{Address, MId, PId, Pid, Tid, Turn},
     kinds::{Activity, Occasion, PStatus, Role, SleepReason, WakeCause},
-    records::{Proc, Sched, Turn},
     time::{Nanos, Timestamp},
 };
 use std::sync::Arc;
@@ -96,6 +97,7 @@ impl Script {
             gomaxprocs,
         };
         script.at(0, What::Program(Box::new(program)));
+        script.at(0, What::Coverage(Coverage { sleeps: SleepsSeen::All, scheduler: true }));
         for (tid, role) in
             (0..gomaxprocs).map(|n| (worker(n), Role::Worker)).chain([(SYSMON, Role::Sysmon)])
         {
@@ -167,13 +169,21 @@ impl Script {
 
     pub fn observed(mut self, end: u64, observer: &mut impl Observer) -> Report {
         self.at(end, What::End(Ending::TimeUp));
-        let mut analysis =
-            Analysis::new(Criteria { threshold: Nanos::from_millis(5), trigger: None });
-        self.events.iter().for_each(|event| analysis.apply(event, observer));
-        analysis.report().expect("the script has a program")
+        diagnose(
+            &self.events,
+            Criteria { threshold: Nanos::from_millis(5), trigger: None },
+            observer,
+        )
     }
 
     pub fn report(self, end: u64) -> Report {
         self.observed(end, &mut ())
     }
+}
+
+pub fn diagnose(events: &[Event], criteria: Criteria, observer: &mut impl Observer) -> Report {
+    let mut pipeline = Pipeline::new(criteria.threshold, (Diagnosis::new(criteria), observer));
+    events.iter().for_each(|event| pipeline.apply(event));
+    let (model, (diagnosis, _)) = pipeline.parts().expect("the events have a start");
+    diagnosis.report(model).expect("the events have a program")
 }

@@ -2,14 +2,13 @@
 
 use crate::script::{Script, running, stack, time, with_runnext, woken, worker};
 use gmp_probe::{
-    event::{Absence, Event, Sleep, Tick, Wake, What},
+    event::{Absence, Event, Proc, Sleep, Tick, Wake, What},
     model::{Interval, Observer, ProcSpan, Thread, ThreadState},
 };
 use gmp_probe_common::{
-    ids::{PId, Tid},
-    kinds::{Activity, Occasion, PStatus, SleepReason, Step, WakeCause},
-    maps::{Sum, Sums},
-    records::{Proc, Turn},
+    ids::{PId, Tid, Turn},
+    kinds::{Activity, Occasion, PStatus, SleepReason, Stage, WakeCause},
+    sums::{Sum, Sums},
     time::{Nanos, Timestamp},
 };
 use proptest::{collection::vec, option, prelude::*, sample::select, test_runner::RngSeed};
@@ -220,7 +219,7 @@ fn sleeps_summed_in_the_kernel_are_taken_out_of_the_running_time() {
 #[test]
 fn a_wake_after_a_gap_does_not_inherit_the_stages_of_one_before_it() {
     let (mut script, [waker, tid], cause) = (Script::new(2), [0, 1].map(worker), WakeCause::Ready);
-    script.at(10, What::Step { tid: waker, step: Step::FutexWake });
+    script.at(10, What::Stage { tid: waker, stage: Stage::FutexWake });
     script.at(
         11,
         What::Wake(Wake { waker, woken: tid, cause, p: None, new_thread: false, stack: None }),

@@ -4,15 +4,13 @@ use crate::script::{
     COLLECTOR, SYSMON, Script, TARGET, TICK, running, stack, time, with_runnext, woken, worker,
 };
 use gmp_probe::{
-    event::{Absence, Neighbour, Quota, Sighting, Sleep, What},
-    model::{Kind, Milestone},
+    event::{Absence, Neighbour, Proc, Quota, Sighting, Sleep, Throttling, What},
+    model::{Kind, StepKind},
     report::{Culprit, Report, Severity},
-    target::process::Throttling,
 };
 use gmp_probe_common::{
-    ids::{Address, PId, Pid, Syscall},
+    ids::{Address, PId, Pid, Syscall, Turn},
     kinds::{Occasion, SleepReason},
-    records::{Proc, Turn},
     time::Nanos,
 };
 
@@ -51,7 +49,7 @@ fn wait_for_cpu(script: &mut Script, start: u64, occupant: Option<Pid>) {
     let (woken_at, end) = (start + 10 * MS, start + 70 * MS);
     let seen = ticks(end - 30 * MS, end)
         .filter_map(|at| Some(Sighting { at: time(at), process: process(occupant?) }));
-    script.at(end, What::Rivals { tid: worker(0), sightings: seen.collect() });
+    script.at(end, What::Neighbours { tid: worker(0), sightings: seen.collect() });
     script.at(end, What::Resume(woken(worker(0), SleepReason::Netpoll, start + MS, woken_at)));
 }
 
@@ -69,7 +67,7 @@ fn work_beside_an_idle_p_that_nobody_looks_for_is_a_lost_wakeup() {
     let report = stall(0);
     assert_eq!(verdicts(&report), [(Kind::LostWakeup, Severity::Problem, 1)]);
     assert_eq!(culprits(&report), ["main.loop"]);
-    assert_eq!(report.findings[0].broken_link, Some(Milestone::Startm));
+    assert_eq!(report.findings[0].broken_link, Some(StepKind::Startm));
 
     let report = stall(1);
     assert_eq!((verdicts(&report), report.delay.explained_share), (vec![], Some(0.0)));
@@ -126,17 +124,6 @@ fn many_short_page_faults_in_one_copy_are_one_hold() {
     }
     script.tick(61 * MS, "main.copy", &[running(0)]);
     assert_eq!(verdicts(&script.report(END)), [(Kind::PHeldInPageFault, Severity::Problem, 1)]);
-}
-
-#[test]
-fn the_sweeper_is_no_victim() {
-    for (function, findings) in [("runtime.bgsweep", 0), ("main.handle", 1)] {
-        let (mut script, goroutine) = (Script::new(1), Address(0xe000));
-        script.at(0, What::Waiter { goroutine, stack: stack(function).unwrap() });
-        script.sched.global_head = Turn::new(goroutine, 0);
-        ticks(TICK, 80 * MS).for_each(|at| script.tick(at, "main.loop", &[running(0)]));
-        assert_eq!(script.report(80 * MS).findings.len(), findings, "{function}");
-    }
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use crate::puppet::{OLDEST_AND_NEWEST, Puppet};
 use anyhow::Result;
 use gmp_probe::{
-    frame,
+    event::Stack,
     target::{Target, process::Process, snapshot::Snapshot},
 };
 use gmp_probe_common::{
@@ -61,7 +61,8 @@ fn a_thread_in_c_shows_its_p_until_the_retake_and_its_go_caller() -> Result<()> 
             for thread in Snapshot::take(&target)?.threads {
                 let stack = symbols.frames(&thread.stack.raw());
                 if thread.sleep.is_some_and(|sleep| sleep.reason == SleepReason::Cgo)
-                    && frame::culprit(&stack).is_some_and(|it| it.function == "main.holdPInCgo")
+                    && Stack::new(stack)
+                        .is_some_and(|it| it.culprit().function == "main.holdPInCgo")
                 {
                     *(if thread.p().is_some() { &mut with_p } else { &mut without_p }) += 1;
                 }

@@ -69,7 +69,10 @@ fn it_needs_no_root() -> Result<()> {
     // The build directory may be closed to others.
     xtask::harness::copy_program(GMP_PROBE, scratch.join("gmp-probe"))?;
     let mut command = Command::new(scratch.join("gmp-probe"));
-    command.arg("report").arg(scratch.join("in.gmp")).uid(NOBODY).gid(NOBODY);
+    command.arg("report").arg(scratch.join("in.gmp"));
+    if xtask::host::is_root() {
+        command.uid(NOBODY).gid(NOBODY);
+    }
     assert!(run(&mut command)?.succeeded()?.stdout.contains("main.f"));
     Ok(())
 }

@@ -11,7 +11,12 @@ use gmp_probe::{
     recording::{ReadError, Replayed, Window},
 };
 use gmp_probe_common::ids::Address;
-use proptest::{collection::vec, prelude::*, sample::Index, test_runner::RngSeed};
+use proptest::{
+    collection::vec,
+    prelude::*,
+    sample::{Index, select},
+    test_runner::RngSeed,
+};
 
 const HEADER_BYTES: usize = 16;
 
@@ -32,7 +37,7 @@ fn first_chunk(recording: &[u8]) -> Vec<u8> {
 #[test]
 fn every_kind_of_event_comes_back_as_it_was() {
     for events in [released::specimen(), five_stalls("main.f")] {
-        assert_eq!(decode(&encode(&events), Window::default()).unwrap(), (events, Replayed::Whole));
+        assert_eq!(decode(&encode(&events), Window::default()).unwrap(), (events, Replayed::WHOLE));
     }
 }
 
@@ -55,7 +60,7 @@ fn a_file_cut_anywhere_opens_up_to_its_last_whole_chunk() {
     for len in 0..bytes.len() {
         match decode(&bytes[..len], Window::default()) {
             Err(ReadError::Empty) if lengths.is_empty() => {}
-            Ok((mut read, Replayed::CutShort(length))) => {
+            Ok((mut read, Replayed { cut_short: Some(length), skipped: 0 })) => {
                 assert_eq!(read.pop().unwrap().what, What::End(Ending::Interrupted));
                 assert!(events.starts_with(&read));
                 lengths.push(length);
@@ -76,7 +81,7 @@ fn no_flipped_bit_changes_the_events_unnoticed() {
         damaged[bit / 8] ^= 1 << (bit % 8);
         // A zstd frame has a few bits that mean nothing.
         if let Ok((read, replayed)) = decode(&damaged, Window::default()) {
-            assert!(read == events && replayed == Replayed::Whole, "bit {bit}");
+            assert!(read == events && replayed == Replayed::WHOLE, "bit {bit}");
         }
     }
 }
@@ -84,9 +89,9 @@ fn no_flipped_bit_changes_the_events_unnoticed() {
 #[test]
 fn a_chunk_that_unpacks_to_too_much_is_refused() {
     let mut content = first_chunk(&encode(&waiters([])));
-    assert!(decode(&recording_of(&content), Window::default()).is_ok());
+    assert!(decode(&recording_of(2, &content), Window::default()).is_ok());
     content.resize(9 << 20, 0);
-    let refusal = decode(&recording_of(&content), Window::default());
+    let refusal = decode(&recording_of(2, &content), Window::default());
     assert!(matches!(refusal, Err(ReadError::DamagedStart)), "{refusal:?}");
 }
 
@@ -101,21 +106,22 @@ proptest! {
     /// decodes, so that they add up and reach the model.
     #[test]
     fn forged_numbers_never_cause_a_panic(
-        real: bool,
+        version in 1..=2_u32,
+        name in select(&["real", "specimen"]),
         forgeries in vec((any::<Index>(), prop_oneof![0..4_u64, any::<u64>(), Just(u64::MAX), (0..64).prop_map(|bits| 1_u64 << bits)]), 1..60),
     ) {
-        let recording = if real { released::read("real") } else { released::read("specimen") };
+        let recording = released::read(&format!("v{version}-{name}"));
         let mut content = first_chunk(&recording);
         for (place, number) in forgeries {
             let start = place.index(content.len());
             let len = content[start..].iter().take_while(|byte| **byte >= 0x80).count() + 1;
             let number = integer_encoding::VarInt::encode_var_vec(number);
             let forged = [&content[..start], &number, content.get(start + len..).unwrap_or_default()].concat();
-            if decode(&recording_of(&forged), Window::default()).is_ok() {
+            if decode(&recording_of(version, &forged), Window::default()).is_ok() {
                 content = forged;
             }
         }
-        let outcome = replay_content(&content);
+        let outcome = replay_content(version, &content);
         prop_assert!(matches!(outcome, Ok(()) | Err(ReadError::EndsBeforeWindow(_))), "{outcome:?}");
     }
 }

@@ -1,10 +1,9 @@
-//! Recordings, the flight recorder, and the formats that are made from events.
+//! Recordings and the flight recorder. It needs no root and no Go.
 
 mod command;
-mod exports;
 mod format;
-mod live;
 mod released;
+mod support;
 mod windows;
 
 #[path = "../../../fuzz/src/replay.rs"]
@@ -13,86 +12,4 @@ mod fuzzing;
 #[expect(dead_code, reason = "the model's tests use more of it")]
 mod script;
 
-use anyhow::Result;
-use gmp_probe::{
-    diagnose::Criteria,
-    event::{Ending, Event, What},
-    recording::{self, ReadError, Reader, Replayed, Window},
-};
-use gmp_probe_common::time::Nanos;
-use script::Script;
-use std::{fs, path::Path, process::Command};
-use tempfile::TempDir;
-use xtask::harness::{Outcome, run};
-
-const GMP_PROBE: &str = env!("CARGO_BIN_EXE_gmp-probe");
-const CRITERIA: Criteria =
-    Criteria { threshold: Nanos::from_millis(5), trigger: Some(Nanos::from_millis(70)) };
-
-/// Five seconds, with a stall in `culprit` of 10 ms at 0.5 s, 20 ms at 1.5 s, and so on.
-fn five_stalls(culprit: &str) -> Vec<Event> {
-    let mut script = Script::new(1);
-    for second in 0..5 {
-        script.stall(second * 1_000_000 + 500_000, (second + 1) * 10_000, culprit);
-        script.at((second + 1) * 1_000_000, What::Clock);
-    }
-    script.at(5_000_000, What::End(Ending::TimeUp));
-    script.events
-}
-
-fn encode(events: &[Event]) -> Vec<u8> {
-    let mut bytes = Vec::new();
-    recording::write(&mut bytes, CRITERIA, events.iter().cloned()).unwrap();
-    bytes
-}
-
-fn decode(bytes: &[u8], window: Window) -> Result<(Vec<Event>, Replayed), ReadError> {
-    let mut events = Vec::new();
-    let replayed = Reader::open(bytes)?.replay(window, |event| events.push(event.clone()))?;
-    Ok((events, replayed))
-}
-
-/// A directory to run gmp-probe in.
-struct Scratch(TempDir);
-
-impl Scratch {
-    fn new() -> Result<Self> {
-        Ok(Self(tempfile::tempdir()?))
-    }
-
-    /// With `events` recorded as `in.gmp`.
-    fn with(events: &[Event]) -> Result<Self> {
-        let scratch = Self::new()?;
-        fs::write(scratch.join("in.gmp"), encode(events))?;
-        Ok(scratch)
-    }
-
-    fn command(&self, arguments: &str) -> Command {
-        let mut command = Command::new(GMP_PROBE);
-        command.args(arguments.split(' ')).current_dir(self.0.path());
-        command
-    }
-
-    fn run(&self, arguments: &str) -> Result<Outcome> {
-        run(&mut self.command(arguments))
-    }
-
-    #[track_caller]
-    fn assert_refuses(&self, arguments: &str, reason: &str) {
-        self.run(arguments).unwrap().assert_refusal(&[reason]);
-    }
-
-    #[track_caller]
-    fn assert_wrong_usage(&self, arguments: &str, advice: &str) {
-        let Outcome { status, stderr, .. } = self.run(arguments).unwrap();
-        assert!(status.code() == Some(2) && stderr.contains(advice), "{status}: {stderr}");
-    }
-}
-
-impl std::ops::Deref for Scratch {
-    type Target = Path;
-
-    fn deref(&self) -> &Path {
-        self.0.path()
-    }
-}
+use support::{CRITERIA, GMP_PROBE, Scratch, decode, encode, five_stalls};

@@ -2,38 +2,32 @@
 
 use crate::{
     CRITERIA, Scratch, decode, encode,
-    script::{Script, time},
+    script::{Script, diagnose, time},
+    support::released,
 };
 use anyhow::Result;
 use gmp_probe::{
-    architecture::Architecture,
-    event::*,
-    frame::{Frame, Origin, Stack},
-    latency::LatencyBucket,
-    meter::{Cost, Level, Meter},
+    event::{
+        Architecture, Container, Cost, CpuLimit, Frame, LatencyBucket, Level, Meter, Origin, Proc,
+        Sched, Stack, Throttling, *,
+    },
     recording::{Reader, Replayed, Window},
-    target::process::{Container, CpuLimit, Throttling},
 };
 use gmp_probe_common::{
-    ids::{Address, MId, PId, Pid, Syscall, Tid},
-    kinds::{Activity, Hook, Occasion, PStatus, Role, SleepReason, Step, WakeCause},
-    maps::{Sum, Sums},
-    records::{Proc, Sched, Turn},
+    ids::{Address, MId, PId, Pid, Syscall, Tid, Turn},
+    kinds::{Activity, Hook, Occasion, PStatus, Role, SleepReason, Stage, WakeCause},
+    sums::{Sum, Sums},
     time::Nanos,
 };
-use std::{fs, path::PathBuf, sync::Arc, time::Duration};
+use std::{fs, sync::Arc, time::Duration};
 use xtask::{
     fixture::{self, Mode},
     go::Version,
     harness::Fixture,
 };
 
-pub fn path(name: &str) -> PathBuf {
-    PathBuf::from(env!("CARGO_MANIFEST_DIR")).join(format!("tests/recordings/data/v1-{name}.gmp"))
-}
-
 pub fn read(name: &str) -> Vec<u8> {
-    fs::read(path(name)).unwrap()
+    fs::read(released(name)).unwrap()
 }
 
 /// Ties a code to its name, so that two codes cannot change places unnoticed.
@@ -54,7 +48,8 @@ pub fn specimen() -> Vec<Event> {
     let mut script = Script::new(2);
     if let What::Start(host) = &mut script.events[0].what {
         let (name, pod) = (Some("name".into()), Some("pod".into()));
-        host.container = Some(Container { id: "id".into(), name, pod });
+        host.container =
+            Some(Container { id: "id".into(), name, pod, namespace: Some("namespace".into()) });
         host.architecture = Architecture::Arm64;
     }
     let all = thread_events().into_iter().chain(samples()).chain(process_events());
@@ -114,14 +109,14 @@ fn thread_events() -> Vec<What> {
             stack: stack(),
         }));
     }
-    all.extend(Step::ALL.map(|step| What::Step { tid: tid(step.name()), step }));
+    all.extend(Stage::ALL.map(|stage| What::Stage { tid: tid(stage.name()), stage }));
     let mut sums = Sums { preemptions: Sum { count: 1, total: Nanos(2) }, ..Sums::default() };
     sums.sleeps[SleepReason::Netpoll as usize] = Sum { count: 3, total: Nanos(4) };
     sums.wakes[WakeCause::Timer as usize] = Sum { count: 5, total: Nanos(6) };
     let process = Neighbour { pid: Some(Pid(9)), name: "rival".into() };
     all.extend([
         What::Sums { tid: Tid(5), sums: Box::new(sums) },
-        What::Rivals { tid: Tid(5), sightings: [Sighting { at: time(30), process }].into() },
+        What::Neighbours { tid: Tid(5), sightings: [Sighting { at: time(30), process }].into() },
         What::Exit { tid: Tid(5) },
     ]);
     all
@@ -161,6 +156,9 @@ fn samples() -> Vec<What> {
         sample("polling", Sched { polling: true, ..sched }, proc),
         sample("asleep", Sched { sysmon_asleep: true, ..sched }, proc),
     ];
+    let buried = Proc { buried_timer: time(10), ..proc };
+    all.push(sample("added", Sched { descriptors_unread: true, ..sched }, buried));
+    all.push(sample("unread", sched, Proc { timers_unread: true, ..proc }));
     all.extend(Occasion::ALL.map(|it| sample(it.name(), Sched { occasion: it, ..sched }, proc)));
     all.extend(PStatus::ALL.map(|it| sample(it.name(), sched, Proc { status: it, ..proc })));
     all
@@ -189,6 +187,8 @@ fn process_events() -> Vec<What> {
         What::Quota(Box::new(Quota { limit, visible: true, throttling })),
         What::Latencies([LatencyBucket { lower: Nanos(1), upper: Nanos(2), count: 3 }].into()),
         What::Exec,
+        What::Coverage(Coverage::NOTHING),
+        What::Coverage(Coverage { sleeps: SleepsSeen::Notable, scheduler: false }),
         What::Clock,
     ];
     all.extend(Level::ALL.map(|level| meter(level.name(), level, Hook::Tick)));
@@ -196,36 +196,63 @@ fn process_events() -> Vec<What> {
     all
 }
 
-#[test]
-fn version_1_still_means_what_it_meant() -> Result<()> {
-    let (bytes, expected) = (read("specimen"), specimen());
-    assert_eq!(Reader::open(&bytes[..])?.criteria(), CRITERIA);
-    let (events, replayed) = decode(&bytes, Window::default())?;
-    assert_eq!(replayed, Replayed::Whole);
-    // Later versions may add codes, and so events to the specimen.
+/// Later versions add codes, and so events to the specimen.
+fn assert_among(bytes: &[u8], expected: &[Event], is_added: fn(&Event) -> bool) -> Result<()> {
+    assert_eq!(Reader::open(bytes)?.criteria(), CRITERIA);
+    let (events, replayed) = decode(bytes, Window::default())?;
+    assert_eq!(replayed, Replayed::WHOLE);
     assert!(events.len() > 120, "{} events", events.len());
-    events.iter().for_each(|event| assert!(expected.contains(event), "changed: {event:?}"));
+    for event in events.iter().filter(|event| !is_added(event)) {
+        assert!(expected.contains(event), "changed: {event:?}");
+    }
     Ok(())
 }
 
 #[test]
-fn a_real_recording_of_version_1_is_still_diagnosed() -> Result<()> {
-    let scratch = Scratch::new()?;
-    fs::write(scratch.join("old.gmp"), read("real"))?;
-    let report = scratch.run("report old.gmp --format json")?.succeeded()?.json()?;
-    assert_eq!(report["findings"][0]["kind"], "p_held_in_cgo");
-    assert_eq!(report["findings"][0]["culprit"]["function"], "main.holdPInCgo");
+fn version_1_still_means_what_it_meant() -> Result<()> {
+    let mut expected = specimen();
+    if let What::Start(host) = &mut expected[0].what {
+        host.container.as_mut().unwrap().namespace = None;
+    }
+    assert_among(&read("v1-specimen"), &expected, |event| matches!(event.what, What::Coverage(_)))
+}
+
+#[test]
+fn version_2_still_means_what_it_meant() -> Result<()> {
+    assert_among(&read("v2-specimen"), &specimen(), |_| false)
+}
+
+#[test]
+fn a_real_recording_of_each_version_is_still_diagnosed_and_wholly_covered() -> Result<()> {
+    for name in ["v1-real", "v2-real"] {
+        let scratch = Scratch::new()?;
+        fs::write(scratch.join("old.gmp"), read(name))?;
+        let report = scratch.run("report old.gmp --format json")?.succeeded()?.json()?;
+        assert_eq!(report["findings"][0]["kind"], "p_held_in_cgo");
+        assert_eq!(report["findings"][0]["culprit"]["function"], "main.holdPInCgo");
+        assert_eq!(report["capture"]["coverage"]["seen_ns"], report["capture"]["duration_ns"]);
+    }
+    Ok(())
+}
+
+/// In both, a goroutine stays at the head of the global queue for 76 ms.
+#[test]
+fn the_sweeper_of_a_version_1_recording_is_no_victim() -> Result<()> {
+    for (name, findings) in [("v1-sweeper", 0), ("v1-handler", 1)] {
+        let (events, _) = decode(&read(name), Window::default())?;
+        assert_eq!(diagnose(&events, CRITERIA, &mut ()).findings.len(), findings, "{name}");
+    }
     Ok(())
 }
 
 #[test]
 #[ignore = "writes the recordings of a format version that has not been released"]
 fn write_recordings() -> Result<()> {
-    fs::write(path("specimen"), encode(&specimen()))?;
+    fs::write(released("v2-specimen"), encode(&specimen()))?;
     // A recording names source and object files, which should not be this checkout's.
     let (program, scratch) = (fixture::Fixture::incident("cgo_p_held").stripped(), Scratch::new()?);
     fs::copy(program.mode(Mode::Trimpath).build(Version::NEWEST)?, scratch.join("cgo_p_held"))?;
     let sick = Fixture::start(&scratch.join("cgo_p_held"), &[], Duration::from_secs(60))?;
     scratch.run(&format!("-p {} -d 2 --probes all -r new.gmp", sick.pid()))?.succeeded()?;
-    Ok(fs::write(path("real"), fs::read(scratch.join("new.gmp"))?)?)
+    Ok(fs::write(released("v2-real"), fs::read(scratch.join("new.gmp"))?)?)
 }

@@ -2,10 +2,9 @@
 
 use crate::{
     CRITERIA, decode, encode, five_stalls,
-    script::{SYSMON, Script, time, woken, worker},
+    script::{SYSMON, Script, diagnose, time, woken, worker},
 };
 use gmp_probe::{
-    diagnose::Analysis,
     event::{Ending, Event, What},
     recording::{FlightRecorder, Window},
     report::Report,
@@ -17,9 +16,7 @@ use gmp_probe_common::{
 };
 
 fn report(recording: &[u8], window: Window) -> Report {
-    let mut analysis = Analysis::new(CRITERIA);
-    decode(recording, window).unwrap().0.iter().for_each(|event| analysis.apply(event, &mut ()));
-    analysis.report().unwrap()
+    diagnose(&decode(recording, window).unwrap().0, CRITERIA, &mut ())
 }
 
 fn millis(from: u64, to: u64) -> Window {
@@ -82,4 +79,15 @@ fn the_flight_recorder_keeps_to_its_bytes() {
     Script::new(1).events.into_iter().for_each(|event| flight.push(event));
     (1..=100_000).for_each(|micros| flight.push(Event { at: time(micros), what: What::Clock }));
     assert_eq!(saved(&flight).capture.duration, Nanos::from_micros(1000));
+}
+
+#[test]
+fn a_flood_of_events_does_not_push_out_a_stall_that_has_yet_to_be_judged() {
+    let mut script = Script::new(1);
+    script.stall(1000, 60_000, "main.f");
+    (62_000..72_000).for_each(|micros| script.at(micros, What::Clock));
+    let mut flight = FlightRecorder::new(Nanos::from_secs(60), 1000 * size_of::<Event>());
+    flight.keep_stalls_from(time(1000));
+    script.events.into_iter().for_each(|event| flight.push(event));
+    assert_eq!(saved(&flight).findings[0].delay.max.as_millis_f64().round(), 60.0);
 }

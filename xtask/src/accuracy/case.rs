@@ -5,9 +5,11 @@ use std::{fmt, path::Path, thread, time::Duration};
 use anyhow::Result;
 use serde_json::Value;
 
-use crate::fixture::{self, Mode};
-use crate::go::Version;
-use crate::harness::{Fixture, LightLoad, Observation, Probe, Server};
+use crate::{
+    fixture::{self, Mode},
+    go::Version,
+    harness::{Fixture, LightLoad, Observation, Probe, Server},
+};
 
 /// A dozen episodes of most programs.
 const CAPTURE: Duration = Duration::from_secs(2);
@@ -117,7 +119,12 @@ impl Case {
     }
 
     /// Watches the program once its governor has settled under `options`.
-    pub(super) fn observe_trimmed(&self, gmp_probe: &Path, go: Version, options: &[&str]) -> Result<Observation> {
+    pub(super) fn observe_trimmed(
+        &self,
+        gmp_probe: &Path,
+        go: Version,
+        options: &[&str],
+    ) -> Result<Observation> {
         let mut target = self.start(go, &[Mode::Trimpath])?;
         let probe = Probe::attach_open_ended(gmp_probe, target.pid(), options)?;
         thread::sleep(SETTLING);
@@ -129,7 +136,8 @@ impl Case {
     fn start(&self, go: Version, modes: &[Mode]) -> Result<Target> {
         let words: Vec<_> = self.command.split(' ').collect();
         let (name, flags) = (words[0], &words[1..]);
-        let build = || fixture::Fixture::incident(name).stripped().modes(modes.iter().copied()).build(go);
+        let build =
+            || fixture::Fixture::incident(name).stripped().modes(modes.iter().copied()).build(go);
         Ok(match name {
             "caddy" => Target::Server(Server::caddy()?, None),
             "prometheus" => Target::Server(Server::prometheus()?, None),

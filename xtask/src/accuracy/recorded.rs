@@ -51,7 +51,10 @@ impl Recorded {
     }
 
     fn file(&self, extension: &str) -> PathBuf {
-        workspace::root().join("gmp-probe/tests/cases").join(self.name()).with_added_extension(extension)
+        workspace::root()
+            .join("gmp-probe/tests/cases")
+            .join(self.name())
+            .with_added_extension(extension)
     }
 
     fn record(&self, gmp_probe: &Path) -> Result<()> {
@@ -88,6 +91,7 @@ pub fn run(Options { filters, product }: &Options) -> Result<()> {
     let gmp_probe = product.binary()?;
     selected.iter().try_for_each(|it| it.record(&gmp_probe))?;
     let (sh, recordings) = (workspace::shell()?, selected.iter().map(Recorded::recording));
-    if std::env::var_os("RAW").is_some() { return Ok(()); }
-    Ok(cmd!(sh, "cargo run --quiet --example anonymise -- {recordings...}").quiet().run()?)
+    Ok(cmd!(sh, "cargo run --quiet --release --example anonymise -- {recordings...}")
+        .quiet()
+        .run()?)
 }

@@ -1,6 +1,9 @@
 //! The directory of recordings, kept under its cap.
 
-use crate::recording::{EXTENSION, NewFile, file_name, is_recording};
+use crate::{
+    os::NewFile,
+    recording::{EXTENSION, file_name, is_recording},
+};
 use anyhow::{Context, Result, ensure};
 use bytesize::ByteSize;
 use std::{

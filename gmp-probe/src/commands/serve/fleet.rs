@@ -3,8 +3,9 @@
 use super::recorder::{Flight, Recorder};
 use crate::{
     event::{Event, What},
-    model::{Both, Model},
-    output::metrics::{Counters, Exporter, Page},
+    output::metrics::{Exporter, Page},
+    pipeline::Pipeline,
+    views::metrics::Counters,
 };
 use anyhow::Result;
 use bytes::Bytes;
@@ -18,11 +19,7 @@ use std::{mem, sync::atomic::Ordering::Relaxed};
 /// However many clients ask, the page is made no more often than this.
 const PAGE_LIFE: Nanos = Nanos::from_millis(500);
 
-struct Member {
-    model: Model,
-    counters: Counters,
-    flight: Option<Flight>,
-}
+type Member = Pipeline<(Counters, Option<Flight>)>;
 
 pub struct Fleet<'r> {
     pub exporter: Exporter,
@@ -55,9 +52,8 @@ impl<'r> Fleet<'r> {
         match &event.what {
             What::Start(host) => {
                 log::info!("watching {} (pid {pid})", host.name);
-                let model = Model::new(*host.clone(), event.at, self.threshold);
                 let flight = self.recorder.map(Recorder::new_flight);
-                let member = Member { model, counters: Counters::default(), flight };
+                let member = Pipeline::new(self.threshold, (Counters::default(), flight));
                 self.members.insert(pid, Box::new(member));
             }
             What::Quota(quota)
@@ -75,14 +71,10 @@ impl<'r> Fleet<'r> {
             _ => {}
         }
         let Some(member) = self.members.get_mut(&pid) else { return };
-        let Member { model, counters, flight } = &mut **member;
-        counters.note(&event);
-        match self.recorder.zip(flight.as_mut()) {
-            Some((recorder, flight)) => {
-                model.apply(&event, &mut Both(counters, &mut flight.trigger));
-                recorder.note(flight, event, model);
-            }
-            None => model.apply(&event, counters),
+        member.apply(&event);
+        let Some((model, (_, flight))) = member.parts() else { return };
+        if let Some((recorder, flight)) = self.recorder.zip(flight.as_mut()) {
+            recorder.note(flight, event, model);
         }
         if model.ending().is_some() {
             log::info!("no longer watching {} (pid {pid})", model.name());
@@ -91,7 +83,7 @@ impl<'r> Fleet<'r> {
     }
 
     pub fn has_recording_due(&self, pid: Pid) -> bool {
-        self.members.get(&pid).and_then(|it| it.flight.as_ref()).is_some_and(Flight::is_due)
+        self.members.get(&pid).and_then(|it| it.observer.1.as_ref()).is_some_and(Flight::is_due)
     }
 
     pub fn page(&mut self, now: Timestamp) -> Result<Bytes> {
@@ -104,7 +96,8 @@ impl<'r> Fleet<'r> {
         }
         let mut members: Vec<_> = self.members.iter_mut().collect();
         members.sort_by_key(|(pid, _)| **pid);
-        let processes = members.into_iter().map(|(_, it)| it.counters.read(&it.model)).collect();
+        let members = members.into_iter().filter_map(|(_, member)| member.parts());
+        let processes = members.map(|(model, (counters, _))| counters.read(model)).collect();
         let page = Bytes::from(Page { processes, exporter: self.exporter.clone() }.render()?);
         self.page = Some((now, page.clone()));
         Ok(page)

@@ -1,15 +1,16 @@
 //! `gmp-probe serve`: metrics of many processes, for Prometheus.
 
 mod archive;
+mod discovery;
 mod fleet;
 mod http;
 mod recorder;
-mod scout;
 
 use super::{
     logging::say,
     select::parse_pid,
     signals::StopSignals,
+    status::Status,
     tracing::{Tracing, block_on, open_once_started},
 };
 use crate::{
@@ -20,19 +21,18 @@ use crate::{
 };
 use anyhow::{Context, Result, anyhow, ensure};
 use clap::ArgGroup;
+use discovery::News;
 use fleet::Fleet;
 use gmp_probe_common::ids::Pid;
 use recorder::{Recorder, Recordings};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use scout::News;
 use std::{
     io,
     net::{Ipv4Addr, SocketAddr, ToSocketAddrs},
-    process::ExitCode,
 };
 use tokio::net::TcpListener;
 
-const DEFAULT_PORT: u16 = 9464;
+const DEFAULT_PORT: u16 = 19467;
 /// Of all processes together. Only threads that wake need room.
 const MAX_THREADS: u32 = 32_768;
 
@@ -53,7 +53,7 @@ pub struct Args {
     max_processes: u16,
 
     /// Where to serve /metrics: HOST:PORT, a port of 127.0.0.1, or :PORT for every interface
-    #[arg(short, long, default_value = "127.0.0.1:9464", value_name = "ADDR")]
+    #[arg(short, long, default_value = "127.0.0.1:19467", value_name = "ADDR")]
     #[arg(value_parser = parse_address)]
     listen: SocketAddr,
 
@@ -84,17 +84,17 @@ fn parse_address(text: &str) -> Result<SocketAddr, &'static str> {
         _ => text.to_socket_addrs().or_else(|_| (text, DEFAULT_PORT).to_socket_addrs()),
     };
     let address = candidates.ok().and_then(|all| all.min_by_key(SocketAddr::is_ipv6));
-    address.ok_or("give an address of this host and a port, as in 127.0.0.1:9464 or [::1]:9464")
+    address.ok_or("give an address of this host and a port, as in 127.0.0.1:19467 or [::1]:19467")
 }
 
-pub fn run(args: Args) -> Result<ExitCode> {
+pub fn run(args: Args) -> Result<Status> {
     // Each process takes about ten descriptors, and the usual soft limit is 1024.
     let hard = getrlimit(Resource::Nofile).maximum;
     setrlimit(Resource::Nofile, Rlimit { current: hard, maximum: hard })?;
     let recorder = Recorder::start(&args.recordings, args.tracing.threshold)?;
     let served = block_on(serve(&args, Fleet::new(args.tracing.threshold, recorder.as_ref())));
     recorder.into_iter().for_each(Recorder::finish);
-    served.map(|()| ExitCode::SUCCESS)
+    served.map(|()| Status::Done)
 }
 
 async fn serve(args: &Args, mut fleet: Fleet<'_>) -> Result<()> {
@@ -107,9 +107,10 @@ async fn serve(args: &Args, mut fleet: Fleet<'_>) -> Result<()> {
     // No metric comes from the detail layer.
     let mut collector = Collector::start(Options { detail: false, ..options })?;
     for target in named {
-        watch(target, &mut collector, &mut fleet)?;
+        let is_watched = watch(target, &mut collector, &mut fleet)?;
+        fleet.exporter.unwatched.failed += usize::from(!is_watched);
     }
-    let mut scout = args.all.then(|| scout::spawn(targets.into())).transpose()?;
+    let mut discovery = args.all.then(|| discovery::spawn(targets.into())).transpose()?;
     let mut scrapes = http::spawn(listener);
     let mut announced = false;
     let mut has_looked = !args.all;
@@ -124,15 +125,15 @@ async fn serve(args: &Args, mut fleet: Fleet<'_>) -> Result<()> {
                 // It fails if the client has gone.
                 _ = scrape.send(fleet.page(collector.now())?);
             }
-            Some(news) = async { scout.as_mut()?.recv().await } => match news? {
-                News::Found(target) => watch(*target, &mut collector, &mut fleet)?,
+            Some(news) = async { discovery.as_mut()?.recv().await } => match news? {
+                News::Found(target, answer) => _ = answer.send(watch(*target, &mut collector, &mut fleet)?),
                 News::Scanned(unwatched) => (fleet.exporter.unwatched, has_looked) = (unwatched, true),
             }
         }
         collector.collect(&mut fleet.sink())?;
         for (pid, refusal) in collector.take_refusals() {
             if args.all {
-                // The scout takes it from here.
+                // The discovery takes it from here.
                 collector.release(pid, Ending::Interrupted, &mut fleet.sink())?;
             } else {
                 log::warn!("after an exec: {refusal}");
@@ -172,16 +173,18 @@ async fn open_named(pids: impl Iterator<Item = &Pid>) -> Result<Vec<Target>> {
     fatal.map_or(Ok(targets), Err)
 }
 
-/// Fails only if the collector does: a process that cannot be watched is left out.
-fn watch(target: Target, collector: &mut Collector, fleet: &mut Fleet) -> Result<()> {
+/// Returns whether it is watched. Fails only if the collector does: a process that cannot be watched is left out.
+fn watch(target: Target, collector: &mut Collector, fleet: &mut Fleet) -> Result<bool> {
     let process = target.process().clone();
     let watching = collector.watch(target, &mut fleet.sink());
+    let is_watched = watching.is_ok();
     if let Err(error) = watching.with_context(|| format!("cannot trace pid {}", process.pid()))
         && process.is_alive()
     {
         log::warn!("{error:#}");
     }
-    collector.collect(&mut fleet.sink())
+    collector.collect(&mut fleet.sink())?;
+    Ok(is_watched)
 }
 
 fn announce(watched: usize, all: bool, address: SocketAddr) -> Result<()> {
@@ -200,7 +203,7 @@ mod tests {
     fn an_address_stays_on_loopback_unless_it_says_otherwise() {
         let parsed = |text| parse_address(text).map(|address| address.to_string());
         assert_eq!(parsed("9100").unwrap(), "127.0.0.1:9100");
-        assert_eq!(parsed("127.0.0.2").unwrap(), "127.0.0.2:9464");
+        assert_eq!(parsed("127.0.0.2").unwrap(), "127.0.0.2:19467");
         assert_eq!(parsed("[::1]:1").unwrap(), "[::1]:1");
         assert_eq!(parsed("99999"), Err("a port is at most 65535"));
         assert_eq!(parsed(":9100").unwrap(), "0.0.0.0:9100");

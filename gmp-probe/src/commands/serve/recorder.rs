@@ -2,16 +2,16 @@
 
 use super::archive::Archive;
 use crate::{
-    commands::{logging::say, options::parse_threshold},
-    diagnose::Criteria,
-    event::{Ending, Event, What},
-    model::{Cause, Kind, Model},
-    recording::{FlightRecorder, Trigger},
+    commands::{logging::say, options::parse_threshold, stall_wait::StallWait},
+    event::{Criteria, Ending, Event, What},
+    model::{Cause, Kind, Model, Observer, forward},
+    recording::{FlightRecorder, Writer},
 };
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 use bytesize::ByteSize;
 use gmp_probe_common::time::{Nanos, Timestamp};
 use std::{
+    mem,
     path::PathBuf,
     sync::{
         Arc,
@@ -22,11 +22,12 @@ use std::{
 };
 
 const AFTERMATH: Nanos = Nanos::from_secs(1);
-/// Between two recordings of one process. The stalls in between wait for the second, whose window
-/// reaches back to them.
+/// Between two recordings of one process. A stall in between starts the second, which runs on.
 const SHORTEST_GAP: Nanos = Nanos::from_secs(10);
-const WINDOW: Nanos = Nanos::from_secs(12);
-const WINDOW_BYTES: usize = 4 << 20;
+const PRELUDE: Nanos = Nanos::from_secs(5);
+const PRELUDE_BYTES: usize = 4 << 20;
+/// In a flood of events, a recording ends once it has grown by this much since its stall.
+const SEQUEL_BYTES: usize = 4 << 20;
 /// How many recordings the disk may fall behind.
 const MAX_QUEUED: usize = 32;
 /// As for a problem in the report.
@@ -71,14 +72,33 @@ pub struct Recorder {
 
 /// One process's last seconds.
 pub struct Flight {
-    /// It must observe the model.
-    pub trigger: Trigger,
-    window: FlightRecorder,
-    /// When to save, and for what.
-    due: Option<(Timestamp, Kind)>,
+    wait: StallWait,
+    draft: Option<Draft>,
     saved_at: Timestamp,
     /// The start of the last stall noted. One that goes on triggers again and again.
     last_stall: Timestamp,
+}
+
+/// A recording that has its stall, and takes further events until it is due.
+struct Draft {
+    kind: Kind,
+    due: Timestamp,
+    writer: Writer<Vec<u8>>,
+    most_bytes: usize,
+    has_ended: bool,
+}
+
+impl Draft {
+    fn push(&mut self, event: &Event) {
+        if !self.has_ended {
+            self.writer.push(event).expect("a Vec takes anything");
+            self.has_ended = matches!(event.what, What::End(_));
+        }
+    }
+}
+
+impl Observer for Flight {
+    forward!(|flight| Some(&mut flight.wait));
 }
 
 impl Recorder {
@@ -100,9 +120,8 @@ impl Recorder {
 
     pub fn new_flight(&self) -> Flight {
         Flight {
-            trigger: Trigger::new(self.bad_stall),
-            window: FlightRecorder::new(WINDOW, WINDOW_BYTES),
-            due: None,
+            wait: StallWait::new(self.bad_stall, PRELUDE, PRELUDE_BYTES),
+            draft: None,
             saved_at: Timestamp::NEVER,
             last_stall: Timestamp::NEVER,
         }
@@ -112,23 +131,45 @@ impl Recorder {
     #[inline]
     pub fn note(&self, flight: &mut Flight, event: Event, model: &Model) {
         let ends_round = matches!(event.what, What::Clock | What::End(_));
-        flight.window.push(event);
-        if ends_round && let Some(kind) = flight.take_due(model) {
-            self.save(flight, kind, model);
+        flight.draft.iter_mut().for_each(|draft| draft.push(&event));
+        flight.wait.window.push(event);
+        if ends_round {
+            self.end_round(flight, model);
         }
     }
 
-    fn save(&self, flight: &Flight, kind: Kind, model: &Model) {
-        let subject = format!("{}-{}-{kind}", model.name(), model.host().pid);
-        let criteria = Criteria { threshold: self.threshold, trigger: Some(self.bad_stall) };
-        let enqueue = || {
-            let mut recording = Vec::new();
-            flight.window.save(&mut recording, criteria, Ending::Triggered)?;
-            anyhow::Ok(self.queue.try_send((subject.clone(), recording))?)
-        };
-        if let Err(error) = enqueue() {
-            self.outcomes.note(&subject, Err(error.context("the disk has fallen behind")));
+    fn end_round(&self, flight: &mut Flight, model: &Model) {
+        let now = model.watched().to;
+        if let Some(stall) = flight.wait.poll(model)
+            && let Cause::Found(kind) = stall.cause
+            && mem::replace(&mut flight.last_stall, stall.longest.during.from)
+                != stall.longest.during.from
+            && flight.draft.is_none()
+        {
+            let due = (now + AFTERMATH).max(flight.saved_at + SHORTEST_GAP);
+            flight.draft = Some(self.draft(&flight.wait.window, kind, due));
         }
+        let Some(draft) = &mut flight.draft else { return };
+        if draft.due <= now || draft.writer.get_ref().len() > draft.most_bytes {
+            draft.push(&Event { at: now, what: What::End(Ending::Triggered) });
+        }
+        if let Some(draft) = flight.draft.take_if(|it| it.due <= now || model.ending().is_some()) {
+            flight.saved_at = now;
+            let subject = format!("{}-{}-{}", model.name(), model.host().pid, draft.kind);
+            if self.queue.try_send((subject.clone(), draft.writer.into_inner())).is_err() {
+                self.outcomes.note(&subject, Err(anyhow!("the disk has fallen behind")));
+            }
+        }
+    }
+
+    /// The window is written at once, before further events can push the stall out of it.
+    fn draft(&self, window: &FlightRecorder, kind: Kind, due: Timestamp) -> Draft {
+        let criteria = Criteria { threshold: self.threshold, trigger: Some(self.bad_stall) };
+        let writer = Writer::new(Vec::new(), criteria).expect("a Vec takes anything");
+        let mut draft = Draft { kind, due, writer, most_bytes: 0, has_ended: false };
+        window.events().for_each(|event| draft.push(&event));
+        draft.most_bytes = draft.writer.get_ref().len() + SEQUEL_BYTES;
+        draft
     }
 
     /// Waits until all is written.
@@ -151,20 +192,6 @@ impl Outcomes {
 
 impl Flight {
     pub fn is_due(&self) -> bool {
-        self.due.is_some()
-    }
-
-    fn take_due(&mut self, model: &Model) -> Option<Kind> {
-        let now = model.watched().to;
-        if let Some(stall) = self.trigger.poll(model)
-            && let Cause::Found(kind) = stall.cause
-            && stall.longest.during.from != self.last_stall
-        {
-            self.last_stall = stall.longest.during.from;
-            self.due.get_or_insert(((now + AFTERMATH).max(self.saved_at + SHORTEST_GAP), kind));
-        }
-        let (_, kind) = self.due.take_if(|(at, _)| *at <= now || model.ending().is_some())?;
-        self.saved_at = now;
-        Some(kind)
+        self.draft.is_some()
     }
 }

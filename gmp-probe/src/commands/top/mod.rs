@@ -10,25 +10,21 @@ use super::{
     options::parse_duration,
     select::Selection,
     signals::StopSignals,
+    status::Status,
     tracing::{ONE_PROCESS, Tracing, block_on, open_once_started},
 };
 use crate::{
     event::Ending,
+    os::NewFile,
     output::top::{Picker, Request, View, line},
-    recording::{NewFile, file_name},
+    recording::file_name,
     target::{discover, process::Process},
 };
 use anyhow::{Context, Result};
 use ratatui::crossterm::event::Event;
 use screen::{Input, Screen};
 use session::Session;
-use std::{
-    io::{self, IsTerminal},
-    ops::ControlFlow,
-    path::Path,
-    process::ExitCode,
-    time::Duration,
-};
+use std::{io, io::IsTerminal, ops::ControlFlow, path::Path, time::Duration};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -43,8 +39,8 @@ pub struct Args {
     tracing: Tracing,
 }
 
-pub fn run(args: Args) -> Result<ExitCode> {
-    block_on(top(args)).map(|()| ExitCode::SUCCESS)
+pub fn run(args: Args) -> Result<Status> {
+    block_on(top(args)).map(|()| Status::Done)
 }
 
 async fn top(args: Args) -> Result<()> {

@@ -1,14 +1,14 @@
 //! What is read from the target's memory and not from events: the scheduler and the goroutines.
 
 use crate::{
-    clock::read_clock,
     dump::{Goroutines, growing_groups},
-    output::top::Census,
+    os::read_clock,
     target::{
         Symboliser, Target,
         process::Process,
         snapshot::{CensusDepth, Reader, Scheduler},
     },
+    views::live::scene::Census,
 };
 use anyhow::Result;
 use gmp_probe_common::time::Nanos;

@@ -4,11 +4,11 @@ use super::readings::Readings;
 use crate::{
     capture::{Collector, Options},
     commands::logging::say,
-    diagnose::Criteria,
-    event::{Ending, Event, What},
-    output::top::{History, Scene},
+    event::{Criteria, Ending, Event, What},
+    pipeline::Pipeline,
     recording::FlightRecorder,
     target::Target,
+    views::live::{History, scene::Scene},
 };
 use anyhow::{Context, Result};
 use gmp_probe_common::{ids::Pid, time::Nanos};
@@ -24,19 +24,19 @@ pub struct Session {
     budget: f64,
     collector: Collector,
     criteria: Criteria,
-    outlet: Outlet,
+    views: Views,
     next_scene: Instant,
     deadline: Option<Instant>,
 }
 
-struct Outlet {
-    history: History,
+struct Views {
+    history: Pipeline<History>,
     flight: Option<FlightRecorder>,
     /// None from an exec until the new program can be read.
     readings: Option<Readings>,
 }
 
-impl Outlet {
+impl Views {
     fn sink(&mut self) -> impl FnMut(Pid, Event) {
         |_, event| {
             self.history.apply(&event);
@@ -59,16 +59,20 @@ impl Session {
         let criteria = Criteria { threshold: options.threshold, trigger: None };
         let flight = can_save.then(|| FlightRecorder::new(RECORDING_SPAN, RECORDING_BYTES));
         let readings = Some(Readings::start(&target, options.budget)?);
-        let mut outlet = Outlet { history: History::new(criteria), flight, readings };
+        let mut views = Views {
+            history: Pipeline::new(criteria.threshold, History::new(criteria)),
+            flight,
+            readings,
+        };
         let version = target.go_version().to_string();
         let mut collector = Collector::start(options)?;
-        collector.watch(target, &mut outlet.sink())?;
+        collector.watch(target, &mut views.sink())?;
         say!("Watching {} (pid {}, {version})", process.name(), process.pid());
         let now = Instant::now();
         let deadline = duration.and_then(|duration| now.checked_add(duration));
         let next_scene = now + SCENE_PERIOD;
         let (pid, budget) = (process.pid(), options.budget);
-        Ok(Self { pid, budget, collector, criteria, outlet, next_scene, deadline })
+        Ok(Self { pid, budget, collector, criteria, views, next_scene, deadline })
     }
 
     /// Returns when it is time to [`Self::advance`]. It can be cancelled without loss.
@@ -82,11 +86,11 @@ impl Session {
 
     /// Takes in the events, and returns a scene once a second and at the deadline.
     pub fn advance(&mut self) -> Result<Option<Scene>> {
-        let scheduler = self.outlet.readings.as_ref().and_then(|it| it.scheduler.borrow().clone());
-        self.outlet.history.set_scheduler(scheduler);
-        self.collector.collect(&mut self.outlet.sink())?;
-        if let (None, Some(target)) = (&self.outlet.readings, self.collector.target(self.pid)) {
-            self.outlet.readings = Some(Readings::start(target, self.budget)?);
+        let scheduler = self.views.readings.as_ref().and_then(|it| it.scheduler.borrow().clone());
+        self.views.history.observer.set_scheduler(scheduler);
+        self.collector.collect(&mut self.views.sink())?;
+        if let (None, Some(target)) = (&self.views.readings, self.collector.target(self.pid)) {
+            self.views.readings = Some(Readings::start(target, self.budget)?);
         }
         for (_, refusal) in self.collector.take_refusals() {
             log::warn!("after an exec: {refusal}");
@@ -100,24 +104,25 @@ impl Session {
             Some(due + SCENE_PERIOD).filter(|next| *next > now).unwrap_or(now + SCENE_PERIOD);
         let scene = self.scene();
         if self.deadline.is_some_and(|deadline| deadline <= now) {
-            self.collector.release(self.pid, Ending::TimeUp, &mut self.outlet.sink())?;
+            self.collector.release(self.pid, Ending::TimeUp, &mut self.views.sink())?;
         }
         Ok(scene)
     }
 
     pub fn scene(&mut self) -> Option<Scene> {
-        let census = self.outlet.readings.as_ref().and_then(|it| it.census.borrow().clone());
-        self.outlet.history.scene(census)
+        let census = self.views.readings.as_ref().and_then(|it| it.census.borrow().clone());
+        let (model, history) = self.views.history.parts()?;
+        history.scene(model, census)
     }
 
     pub fn ending(&self) -> Option<Ending> {
-        self.outlet.history.model()?.ending()
+        self.views.history.model()?.ending()
     }
 
     /// The last seconds, as the bytes of a recording.
     pub fn recording(&self) -> Result<Vec<u8>> {
         let mut bytes = Vec::new();
-        let flight = self.outlet.flight.as_ref().context("nothing was kept to save")?;
+        let flight = self.views.flight.as_ref().context("nothing was kept to save")?;
         flight.save(&mut bytes, self.criteria, Ending::Interrupted)?;
         Ok(bytes)
     }

@@ -1,32 +1,34 @@
 //! The main job: watch one process for a while, and report.
 
-mod outlet;
+mod go_command;
 mod program;
+mod router;
 
 use super::{
     logging::say,
     options::{parse_duration, parse_threshold},
-    results::{Format, Output, Results},
+    results::{Format, Output, Results, Source},
     select::Selection,
-    signals::StopSignals,
+    signals::{StopSignals, end_at_once_from_now},
+    status::Status,
     tracing::{ONE_PROCESS, Tracing, block_on, open_once_started},
     usage::Usage,
 };
 use crate::{
     capture::{Collector, Options},
-    diagnose::Criteria,
-    event::Ending,
+    event::{Criteria, Ending},
     model::Model,
-    recording::{NewFile, Recorder},
+    os::NewFile,
+    recording::Recorder,
 };
 use anyhow::{Context, Result, ensure};
 use gmp_probe_common::{ids::Pid, time::Nanos};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
-use outlet::Outlet;
+use router::EventRouter;
 use std::{
     ffi::OsString,
-    path::{self, Path, PathBuf},
-    process::ExitCode,
+    path,
+    path::{Path, PathBuf},
     time::Duration,
 };
 use tokio::time::Instant;
@@ -64,12 +66,12 @@ pub struct Args {
     output: Output,
 }
 
-pub fn run(args: Args) -> Result<ExitCode> {
+pub fn run(args: Args) -> Result<Status> {
     block_on(watch(args))
 }
 
 /// Opens the files, so that a mistake in their names shows before the capture.
-fn open_outlet(args: &Args, criteria: Criteria) -> Result<Outlet> {
+fn open_router(args: &Args, criteria: Criteria) -> Result<EventRouter> {
     if let Some(record) = &args.record {
         ensure!(record != Path::new("-"), Usage("--record needs a file's name"));
         let is_it = |output| path::absolute(output).ok() == path::absolute(record).ok();
@@ -81,73 +83,84 @@ fn open_outlet(args: &Args, criteria: Criteria) -> Result<Outlet> {
             log::warn!("--record makes a recording whatever its name; --output makes a report");
         }
     }
-    let results = Results::open(&args.output, criteria)?;
+    let results = Results::open(&args.output, criteria, Source::Live)?;
     let file = args.record.as_deref().map(NewFile::create).transpose()?;
     let recorder = file.map(|file| Recorder::start(file, criteria)).transpose()?;
-    Ok(Outlet::new(results, recorder, criteria))
+    Ok(EventRouter::new(results, recorder, criteria))
 }
 
-async fn watch(args: Args) -> Result<ExitCode> {
+async fn watch(args: Args) -> Result<Status> {
+    go_command::refuse_command_line(&args.program)?;
     let mut options =
         Options { every_sleep: args.output.events, ..args.tracing.options(ONE_PROCESS) };
     // A stall below the threshold would never be seen.
     options.threshold = options.threshold.min(args.until.unwrap_or(options.threshold));
-    let mut outlet =
-        open_outlet(&args, Criteria { threshold: options.threshold, trigger: args.until })?;
+    let mut router =
+        open_router(&args, Criteria { threshold: options.threshold, trigger: args.until })?;
     let mut signals = StopSignals::listen()?;
     let (mut collector, pid, child) = if args.program.is_empty() {
         let target = open_once_started(args.selection.resolve()?).await?;
+        go_command::refuse_target(&target)?;
         let pid = target.process().pid();
         let attach = || {
             let mut collector = Collector::start(options)?;
-            collector.watch(target, &mut outlet.sink())?;
+            collector.watch(target, &mut router.sink())?;
             anyhow::Ok(collector)
         };
         (attach().with_context(|| format!("cannot trace pid {pid}"))?, pid, None)
     } else {
         let mut collector = Collector::start(options)?;
-        let child = program::start(&args, &mut collector, &mut outlet, &mut signals).await?;
+        let child = program::start(&args, &mut collector, &mut router, &mut signals).await?;
         (collector, Pid(child.id()), Some(child))
     };
 
+    let model = router.model().context("the capture did not start")?;
+    ensure!(model.program().is_some(), "pid {pid} exited before it could be watched");
+
     let open_ended = child.is_some() || args.until.is_some();
     let duration = args.duration.or((!open_ended).then_some(DEFAULT_DURATION));
-    let progress = announce(outlet.model().context("the capture did not start")?, duration, &args);
+    let progress = announce(model, duration, &args);
     let began = Instant::now();
     let mut deadline = duration.and_then(|duration| began.checked_add(duration));
     let mut at_deadline = Ending::TimeUp;
     while collector.pids().next().is_some() {
         let ending = tokio::select! {
-            () = collector.wait() => None,
+            biased;
             () = signals.next() => Some(Ending::Interrupted),
             () = tokio::time::sleep_until(deadline.unwrap_or(began)), if deadline.is_some() => Some(at_deadline),
+            () = collector.wait() => None,
         };
         match ending {
-            Some(ending) => collector.release(pid, ending, &mut outlet.sink())?,
-            None => collector.collect(&mut outlet.sink())?,
+            Some(ending) => collector.release(pid, ending, &mut router.sink())?,
+            None => collector.collect(&mut router.sink())?,
         }
         collector
             .take_refusals()
             .iter()
             .for_each(|(_, refusal)| log::warn!("after an exec: {refusal}"));
-        if let Some(stall) = outlet.poll_trigger() {
+        if let Some(stall) = router.poll_trigger() {
             progress.finish_and_clear();
             let more = if stall.longest.ongoing { " so far" } else { "" };
             say!("Caught a stall of {}{more}", stall.delay());
             deadline = deadline.into_iter().chain([Instant::now() + AFTERMATH]).min();
             at_deadline = Ending::Triggered;
         }
-        if let Err(error) = outlet.flush() {
-            collector.release(pid, Ending::Interrupted, &mut outlet.sink())?;
-            return outlet.finish_recording().and(Err(error.into()));
-        }
+        router.flush();
         progress.set_position(began.elapsed().as_millis() as u64);
+        if !router.has_audience() {
+            collector.release(pid, Ending::Interrupted, &mut router.sink())?;
+        }
     }
+    // Writing the report can take as long as its reader likes.
+    drop(collector);
+    end_at_once_from_now()?;
     progress.finish_and_clear();
 
-    let status = outlet.finish()?;
-    child.map(program::take_leave).transpose()?;
-    Ok(status)
+    let ran_its_course = router.model().and_then(Model::ending) == Some(Ending::TargetExited);
+    let status = router.finish()?;
+    let has_crashed =
+        child.map(program::take_leave).transpose()?.is_some_and(|it| it == Status::Failed);
+    Ok(if ran_its_course && has_crashed { status.max(Status::Failed) } else { status })
 }
 
 /// Says that the probes are live, and returns a bar that shows only on a terminal.

@@ -2,9 +2,9 @@
 //! Times are nanoseconds from the start.
 
 use crate::{
-    frame::{Frame, Stack},
+    event::{Frame, Stack},
     model::{Cause, Interval, Model, ProcState, Suspect, ThreadState},
-    output::timeline::{Lane, State, Timeline},
+    views::timeline::{Lane, State, Timeline},
 };
 use gmp_probe_common::{
     ids::Tid,
@@ -33,11 +33,13 @@ enum Shade {
 
 impl Shade {
     fn of(state: State) -> Self {
-        use {ProcState as P, SleepReason as R, ThreadState as T};
+        use ProcState as P;
+        use SleepReason as R;
+        use ThreadState as T;
         match state {
             State::Thread(T::Running) | State::Proc(P::Running) => Self::Running,
             State::Thread(T::WaitingForCpu) | State::Proc(P::OffCpu) => Self::Cpu,
-            State::Thread(T::Unknown) | State::Proc(P::Unknown) => Self::Unknown,
+            State::Thread(T::Unknown) | State::Summed | State::Proc(P::Unknown) => Self::Unknown,
             State::Proc(P::Idle) => Self::Idle,
             State::Proc(P::Handoff) => Self::Handoff,
             State::Proc(P::Cgo) => Self::Cgo,

@@ -4,15 +4,15 @@
 mod drawing;
 mod verdict;
 
-use super::{text, timeline::Timeline};
-use crate::{model::Model, report::Report};
+use super::text;
+use crate::{model::Model, report::Report, views::timeline::Timeline};
 use anstream::adapter::strip_str;
 use base64::{engine::general_purpose::STANDARD, write::EncoderWriter};
 use drawing::Drawing;
 use flate2::{Compression, write::GzEncoder};
 use serde::Serialize;
 use std::io::{self, BufWriter, Write};
-use verdict::Verdict;
+use verdict::Summary;
 
 const PAGE: &str = include_str!("page.html");
 const STYLE: &str = include_str!("page.css");
@@ -28,7 +28,7 @@ const SCRIPTS: [&str; 6] = [
 
 #[derive(Serialize)]
 struct Data<'a> {
-    verdict: Verdict<'a>,
+    verdict: Summary<'a>,
     drawing: Drawing,
 }
 
@@ -48,7 +48,7 @@ pub fn write(
                 out.write_all(report.replace('&', "&amp;").replace('<', "&lt;").as_bytes())?;
             }
             (1, "data") => {
-                let verdict = Verdict::new(report, model, timeline)?;
+                let verdict = Summary::new(report, model, timeline)?;
                 pack(&Data { verdict, drawing: Drawing::new(model, timeline) }, out)?;
             }
             _ => out.write_all(part.as_bytes())?,

@@ -1,10 +1,11 @@
 //! What the page says in words and histograms. The words are those of the text report.
 
 use crate::{
-    frame::Frame,
+    event::Frame,
     model::{Distribution, Kind, Model},
-    output::{text, timeline::Timeline},
+    output::text,
     report::{Finding, Report, RuledOut, Severity, Worst},
+    views::timeline::Timeline,
 };
 use gmp_probe_common::time::Nanos;
 use serde::Serialize;
@@ -12,12 +13,12 @@ use std::{io, sync::Arc};
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Verdict<'a> {
+pub struct Summary<'a> {
     name: &'a str,
     heading: String,
     /// Since the Unix epoch.
     started_micros: i64,
-    healthy: Option<String>,
+    headline: Option<text::Headline>,
     findings: Vec<Card<'a>>,
     ruled_out: &'a [RuledOut],
     remarks: &'a [String],
@@ -46,7 +47,7 @@ struct Histogram {
     values: Vec<(Nanos, u64)>,
 }
 
-impl<'a> Verdict<'a> {
+impl<'a> Summary<'a> {
     pub fn new(report: &'a Report, model: &Model, timeline: &Timeline) -> io::Result<Self> {
         let card = |finding: &'a Finding| Card {
             kind: finding.kind,
@@ -65,7 +66,7 @@ impl<'a> Verdict<'a> {
             name: &report.target.name,
             heading: super::plain(|out| text::heading(report, out))?,
             started_micros: report.capture.started_at.as_microsecond(),
-            healthy: text::why_healthy(report),
+            headline: text::headline(report),
             findings: report.findings.iter().map(card).collect(),
             ruled_out: &report.ruled_out,
             remarks: &report.remarks,
@@ -79,7 +80,7 @@ fn histograms(model: &Model, timeline: &Timeline) -> [Histogram; 3] {
     let mut stalls = Distribution::default();
     timeline.stalls.iter().for_each(|stall| stalls.record(stall.during.len()));
     let latencies = totals.latencies.values().map(|bucket| (bucket.lower, bucket.count));
-    let wakes = totals.wakes.iter().flat_map(Distribution::values);
+    let wakes = model.threads().wakes().latencies.iter().flat_map(Distribution::values);
     [
         Histogram { title: "Stalls", values: stalls.values().collect() },
         Histogram { title: "Goroutine latency", values: latencies.collect() },

@@ -1,6 +1,6 @@
 //! Hands a family of series to the encoder: those of every process, or gmp-probe's own.
 
-use super::{Reading, histogram::Histogram};
+use crate::views::metrics::{Reading, histogram::Histogram};
 use prometheus_client::{
     encoding::{DescriptorEncoder, EncodeMetric, NoLabelSet},
     metrics::{MetricType, counter::ConstCounter, gauge::ConstGauge},

@@ -1,20 +1,18 @@
 //! The page that Prometheus scrapes. docs/fleet.md lists its metrics.
 
 mod families;
-mod histogram;
-mod process;
 
-pub use process::{Counters, Reading};
 pub use prometheus_client::encoding::prometheus_text::CONTENT_TYPE;
 
 use crate::{
-    meter::{Cost, Level, Meter},
+    event::{Cost, Level, Meter},
     model::{Cause, Kind},
+    views::metrics::Reading,
 };
 use families::{Families, Series};
 use gmp_probe_common::{
     kinds::{SleepReason, WakeCause},
-    maps::Sum,
+    sums::Sum,
     time::Nanos,
 };
 use prometheus_client::{
@@ -33,6 +31,8 @@ pub struct Unwatched {
     /// These may not be Go at all.
     pub denied: usize,
     pub over_limit: usize,
+    /// For want of descriptors or memory, most likely. These too may not be Go.
+    pub failed: usize,
 }
 
 /// What is exported of gmp-probe itself.
@@ -102,18 +102,18 @@ fn seconds(sum: Sum) -> f64 {
 }
 
 fn stalls(families: &mut Families) -> fmt::Result {
-    let kinds = || Kind::ALL.into_iter().filter(|kind| !kind.is_pattern()).map(Cause::Found);
+    let kinds = || Kind::ALL.into_iter().filter(|kind| kind.causes_stalls()).map(Cause::Found);
     families.counters("stalls", "Episodes in which work waited at least the threshold.", |it| {
         stalls_by(it, kinds(), count)
     })?;
-    families.counters("stall_seconds", "The longest wait of each episode, summed.", |it| {
+    families.counters("stall_seconds", "The longest wait of each stall, summed.", |it| {
         stalls_by(it, kinds(), seconds)
     })?;
     families.counters(
         "culprit_stall_seconds",
         "The same, by the code or process blamed.",
         |it| {
-            it.counters.culprits.iter().map(|((kind, culprit), delay)| {
+            it.culprits.iter().map(|((kind, culprit), delay)| {
                 ([("kind", kind.name()), ("culprit", culprit.as_str())], delay.as_secs_f64())
             })
         },
@@ -183,6 +183,9 @@ fn resources(families: &mut Families) -> fmt::Result {
     families.counters("throttled_seconds", "Time throttled, summed over the CPUs.", |it| {
         [([], it.throttling.throttled_time.as_secs_f64())]
     })?;
+    families.counters("unseen_seconds", "Time in which a stall could have gone unseen.", |it| {
+        it.gaps.iter().map(|(gap, length)| ([("reason", gap.name())], length.as_secs_f64()))
+    })?;
     families.counters("events", "Events captured.", |it| [([], it.events as f64)])?;
     families.counters("lost_events", "Events lost.", |it| [([], it.lost_events as f64)])
 }
@@ -195,6 +198,7 @@ fn exporter(families: &mut Families, exporter: &Exporter) -> fmt::Result {
         ("unsupported", unwatched.unsupported),
         ("denied", unwatched.denied),
         ("over_limit", unwatched.over_limit),
+        ("failed", unwatched.failed),
     ];
     let reasons = reasons.map(|(reason, count)| ([("reason", reason)], count as f64));
     families.own_gauges("unwatched_processes", "Processes that --all leaves out.", reasons)?;

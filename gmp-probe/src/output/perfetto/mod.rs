@@ -3,10 +3,10 @@
 mod packets;
 mod proto;
 
-use super::timeline::{Lane, Series, Timeline};
 use crate::{
-    frame::Stack,
+    event::Stack,
     model::{Model, Suspect},
+    views::timeline::{Lane, Series, Timeline},
 };
 use gmp_probe_common::ids::Tid;
 use packets::{Flow, Packets, Track};

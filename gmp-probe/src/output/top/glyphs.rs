@@ -1,7 +1,9 @@
 //! Characters and colours. No two states share a character, so colour is never needed.
 
-use super::strip::{Look, Mark};
-use crate::report::Severity;
+use crate::{
+    report::Severity,
+    views::live::strip::{Look, Mark},
+};
 use ratatui::{
     style::{Color, Style, Stylize},
     text::{Line, Span},

@@ -1,10 +1,10 @@
 //! The top of the screen: the process, its counts and its sparklines.
 
-use super::{
-    glyphs,
-    scene::{Scene, Trend},
+use super::glyphs;
+use crate::{
+    plural::counted,
+    views::live::scene::{Scene, Trend},
 };
-use crate::plural::counted;
 use gmp_probe_common::time::Nanos;
 use ratatui::{
     Frame,

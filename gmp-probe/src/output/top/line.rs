@@ -1,7 +1,7 @@
 //! A scene as one line, in the manner of `GODEBUG=schedtrace`.
 
-use super::scene::Scene;
-use crate::report::Severity;
+use crate::{report::Severity, views::live::scene::Scene};
+use gmp_probe_common::time::Nanos;
 use std::io::{self, Write};
 
 pub fn write(scene: &Scene, out: &mut impl Write) -> io::Result<()> {
@@ -39,9 +39,14 @@ pub fn write(scene: &Scene, out: &mut impl Write) -> io::Result<()> {
         trend.worst_stall.as_millis_f64(),
         scene.lost_events
     )?;
-    for verdict in scene.verdicts.iter().filter(|it| it.severity == Severity::Problem) {
-        write!(out, " problem={}", verdict.kind)?;
-        verdict.culprit.iter().try_for_each(|culprit| write!(out, " culprit={culprit:?}"))?;
+    if scene.unseen > Nanos::ZERO {
+        write!(out, " unseen={:.0}ms", scene.unseen.as_millis_f64())?;
+    }
+    for finding in scene.findings.iter().filter(|it| it.severity == Severity::Problem) {
+        write!(out, " problem={}", finding.kind)?;
+        super::findings::culprit(finding)
+            .iter()
+            .try_for_each(|culprit| write!(out, " culprit={culprit:?}"))?;
     }
     writeln!(out)?;
     out.flush()

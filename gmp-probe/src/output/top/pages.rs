@@ -2,14 +2,20 @@
 
 use super::{
     cursor::Cursor,
-    glyphs::{self, HEADING},
+    findings, glyphs,
+    glyphs::HEADING,
     panes::{position, rule},
-    scene::{Scene, ThreadRow, Verdict},
-    strip::{CELL, Look},
-    verdicts,
     view::Page,
 };
-use crate::{output::text::Part, plural::counted};
+use crate::{
+    output::text::Part,
+    plural::counted,
+    report::Finding,
+    views::live::{
+        scene::{Scene, ThreadRow},
+        strip::{CELL, Look},
+    },
+};
 use ratatui::{
     Frame,
     layout::Rect,
@@ -22,7 +28,7 @@ const GROUPS_LISTED: usize = 500;
 
 const KEYS: [(&str, &str); 10] = [
     ("↑ ↓ Tab", "move within and between findings, Ps and threads; PgUp PgDn Home End"),
-    ("Enter", "open a finding's worst episode, or the stack of a thread or P's holder"),
+    ("Enter", "open a finding's worst stall, or the stack of a thread or P's holder"),
     ("/ \\ F4", "filter the threads by id, role, state or function; Esc clears"),
     ("> < F6", "sort the threads by the next or the previous column"),
     ("P N M I", "sort by CPU, by tid, by M; invert the order"),
@@ -38,7 +44,7 @@ pub fn draw(frame: &mut Frame, area: Rect, page: &Page, cursor: &mut Cursor, sce
     let (title, mut lines) = match page {
         Page::Help => ("Help".into(), help()),
         Page::Goroutines => goroutines(scene),
-        Page::Finding(verdict) => (verdict.kind.into(), finding(verdict, width)),
+        Page::Finding(found) => (found.kind.to_string(), finding(found, scene, width)),
         Page::Thread(row) => thread(row, width),
     };
     let shown = cursor.scrolled(lines.len(), area.height.saturating_sub(1));
@@ -84,10 +90,11 @@ fn goroutines(scene: &Scene) -> (String, Vec<Line<'static>>) {
     )
 }
 
-fn finding(verdict: &Verdict, width: usize) -> Vec<Line<'static>> {
-    let summary = format!("  {}", verdict.summary).bold();
-    let heading = Line::from(vec![glyphs::severity(verdict.severity), summary]);
-    [heading].into_iter().chain(labelled(&verdict.parts, width)).collect()
+fn finding(found: &Finding, scene: &Scene, width: usize) -> Vec<Line<'static>> {
+    let summary = format!("  {}", found.summary).bold();
+    let heading = Line::from(vec![glyphs::severity(found.severity), summary]);
+    let parts = scene.capture.as_ref().map_or_default(|capture| findings::parts(found, capture));
+    [heading].into_iter().chain(labelled(&parts, width)).collect()
 }
 
 fn thread(row: &ThreadRow, width: usize) -> (String, Vec<Line<'static>>) {
@@ -96,7 +103,7 @@ fn thread(row: &ThreadRow, width: usize) -> (String, Vec<Line<'static>>) {
     match &row.stack {
         Some((stack, age)) => {
             let age = age.map(|age| format!("last seen {age} ago; it may have moved on"));
-            parts.extend([verdicts::stack(stack.frames()), ("", Vec::from_iter(age))]);
+            parts.extend([findings::stack(stack.frames()), ("", Vec::from_iter(age))]);
         }
         None => parts.push(("Stack", vec!["none was captured; `gmp-probe dump` reads it".into()])),
     }

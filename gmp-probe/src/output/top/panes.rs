@@ -1,19 +1,27 @@
 //! The main screen: findings, Ps and threads.
 
 use super::{
-    glyphs::{self, HEADING, SELECTED},
-    header,
-    history::FINDINGS_WINDOW,
-    pages,
-    scene::{ProcRow, Scene, ThreadRow, Verdict},
-    strip::{CELL, CELLS_KEPT, Look, Mark},
+    findings, glyphs,
+    glyphs::{HEADING, SELECTED},
+    header, pages,
     view::{Column, Pane, View},
 };
-use crate::output::style::or_dash;
+use crate::{
+    output::style::or_dash,
+    report::Finding,
+    views::live::{
+        FINDINGS_WINDOW,
+        scene::{ProcRow, Scene, ThreadRow},
+        strip::{CELL, CELLS_KEPT, Look, Mark},
+    },
+};
 use gmp_probe_common::time::Nanos;
 use ratatui::{
     Frame,
-    layout::{Constraint::Fill, Constraint::Length, Layout, Rect},
+    layout::{
+        Constraint::{Fill, Length},
+        Layout, Rect,
+    },
     style::{Style, Stylize},
     text::{Line, Span, Text},
 };
@@ -62,14 +70,20 @@ impl View {
     }
 
     fn findings(&mut self, area: Rect) -> Text<'static> {
-        let len = self.scene.verdicts.len();
+        let len = self.scene.findings.len();
         let (shown, style) = self.shown(Pane::Findings, len, area.height.saturating_sub(1));
         let window = self.scene.watched.min(FINDINGS_WINDOW).as_secs_f64();
         let title = format!("Findings of the last {window:.0} s");
         let mut text = Text::from(rule(title, position(&shown, len), area.width));
-        text.extend(shown.map(|line| finding(&self.scene.verdicts[line], style(line))));
+        text.extend(shown.map(|line| finding(&self.scene.findings[line], style(line))));
         if self.scene.is_stopped {
             text.push_line("The process is stopped".red().bold());
+        } else if len == 0 && self.scene.unseen > Nanos::ZERO {
+            text.push_line(
+                format!("Nothing found, but {} could not be seen", self.scene.unseen)
+                    .yellow()
+                    .bold(),
+            );
         // Before the model has had time to judge, silence means nothing.
         } else if len == 0 && self.scene.watched >= CELL {
             text.push_line("No scheduler problem".green().bold());
@@ -177,13 +191,13 @@ fn scale(position: String, cells: usize) -> Span<'static> {
     format!("{start}{end:─>width$}").dark_gray()
 }
 
-fn finding(verdict: &Verdict, style: Style) -> Line<'static> {
-    let culprit = verdict.culprit.as_deref().unwrap_or_default();
+fn finding(found: &Finding, style: Style) -> Line<'static> {
+    let culprit = findings::culprit(found).unwrap_or_default();
     Line::from(vec![
-        glyphs::severity(verdict.severity),
+        glyphs::severity(found.severity),
         " ".into(),
-        Span::styled(verdict.kind, style.bold()),
-        Span::styled(format!("  {}  {culprit}", verdict.harm), style),
+        Span::styled(found.kind.name(), style.bold()),
+        Span::styled(format!("  {}  {culprit}", findings::harm(found)), style),
     ])
 }
 

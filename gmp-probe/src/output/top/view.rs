@@ -1,8 +1,9 @@
 //! What the user has chosen to see, and the keys that change it.
 
-use super::{
-    cursor::Cursor,
-    scene::{Scene, ThreadRow, Verdict},
+use super::cursor::Cursor;
+use crate::{
+    report::Finding,
+    views::live::scene::{Scene, ThreadRow},
 };
 use gmp_probe_common::vocabulary;
 use ratatui::crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
@@ -62,7 +63,7 @@ impl Column {
 pub enum Page {
     Help,
     Goroutines,
-    Finding(Verdict),
+    Finding(Box<Finding>),
     Thread(ThreadRow),
 }
 
@@ -187,7 +188,7 @@ impl View {
     /// Past the end of one pane lies the next.
     fn move_cursor(&mut self, key: KeyCode) {
         let at = self.focus as usize;
-        let len = [self.scene.verdicts.len(), self.scene.procs.len(), self.listed.len()][at];
+        let len = [self.scene.findings.len(), self.scene.procs.len(), self.listed.len()][at];
         if !self.cursors[at].press(key, len) {
             self.focus = match key {
                 KeyCode::Up | KeyCode::Char('k') => Pane::ALL[at.saturating_sub(1)],
@@ -201,7 +202,9 @@ impl View {
     fn open_selected(&mut self) {
         let (scene, line) = (&self.scene, self.cursors[self.focus as usize].line);
         let page = match self.focus {
-            Pane::Findings => scene.verdicts.get(line).cloned().map(Page::Finding),
+            Pane::Findings => {
+                scene.findings.get(line).map(|it| Page::Finding(Box::new(it.clone())))
+            }
             Pane::Procs => (scene.procs.get(line).and_then(|p| p.holder))
                 .and_then(|m| scene.threads.iter().find(|thread| thread.m == Some(m)))
                 .map(|holder| Page::Thread(holder.clone())),

@@ -1,7 +1,7 @@
 //! `sched.timeToRun`, the runtime's own record of how long runnable goroutines waited.
 
 use super::{Globals, GoBinary};
-use crate::latency::LatencyBucket;
+use crate::event::LatencyBucket;
 use gmp_probe_common::{ids::Address, time::Nanos};
 
 /// A `runtime.timeHistogram`.

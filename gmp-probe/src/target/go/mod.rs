@@ -22,7 +22,7 @@ mod source;
 mod types;
 mod version;
 
-pub use crate::architecture::Architecture;
+pub use crate::event::Architecture;
 pub use c_symbols::CSymbols;
 pub use code::GSlot;
 pub use elf::Elf;

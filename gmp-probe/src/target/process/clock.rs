@@ -1,7 +1,7 @@
 //! A process's clocks: its time namespace and its CPU time.
 
 use super::{Process, ProcessError, proc_dir::ProcDir, proc_dir::field};
-use crate::clock::read_clock;
+use crate::os::read_clock;
 use gmp_probe_common::time::{Nanos, Timestamp};
 use rustix::time::ClockId;
 use std::{io, path::Path};

@@ -4,19 +4,16 @@ use super::{
     Process,
     proc_dir::{ProcDir, open_regular},
 };
-use crate::sanitise::sanitise;
+use crate::{event::Container, sanitise::sanitise};
 use gmp_probe_common::ids::Pid;
 use procfs::ProcessCGroups;
-use serde::Serialize;
 use serde_json::Value;
 use std::{
-    fmt,
     io::{BufReader, Read},
     path::Path,
 };
 
 const ID_DIGITS: usize = 64;
-const SHORT_ID_DIGITS: usize = 12;
 const INIT: Pid = Pid(1);
 /// To a sidecar, pid 1 is the target, which may keep anything under a description's name.
 const MAX_DESCRIPTION_BYTES: u64 = 4 << 20;
@@ -33,35 +30,20 @@ const NAME_KEYS: [&str; 3] = [
     "/annotations/io.kubernetes.container.name",
     "/Name",
 ];
+const NAMESPACE_KEYS: [&str; 2] = [
+    "/annotations/io.kubernetes.cri.sandbox-namespace",
+    "/annotations/io.kubernetes.pod.namespace",
+];
 const POD_KEYS: [&str; 2] =
     ["/annotations/io.kubernetes.cri.sandbox-name", "/annotations/io.kubernetes.pod.name"];
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-pub struct Container {
-    pub id: String,
-    pub name: Option<String>,
-    pub pod: Option<String>,
-}
-
-impl Container {
-    fn described(id: &str, description: &Value) -> Self {
-        let first = |keys: &[&str]| {
-            let text = keys.iter().find_map(|key| description.pointer(key)?.as_str())?;
-            Some(sanitise(text.trim_start_matches('/')))
-        };
-        Self { id: id.to_owned(), name: first(&NAME_KEYS), pod: first(&POD_KEYS) }
-    }
-}
-
-/// `pod/name`, the name, or the short id: the best that is known.
-impl fmt::Display for Container {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match (&self.pod, &self.name) {
-            (Some(pod), Some(name)) => write!(f, "{pod}/{name}"),
-            (None, Some(name)) => f.write_str(name),
-            (_, None) => write!(f, "{:.SHORT_ID_DIGITS$}", self.id),
-        }
-    }
+fn described(id: &str, description: &Value) -> Container {
+    let first = |keys: &[&str]| {
+        let text = keys.iter().find_map(|key| description.pointer(key)?.as_str())?;
+        Some(sanitise(text.trim_start_matches('/')))
+    };
+    let (name, pod, namespace) = (first(&NAME_KEYS), first(&POD_KEYS), first(&NAMESPACE_KEYS));
+    Container { id: id.to_owned(), name, pod, namespace }
 }
 
 impl Process {
@@ -71,7 +53,7 @@ impl Process {
         // A DaemonSet's pod has the host's files only through the root of the host's pid 1.
         let mut viewers = [ProcDir::own(), ProcDir::open(INIT)].into_iter().flatten();
         let description = viewers.find_map(|viewer| description(id, &viewer));
-        Some(Container::described(id, &description.unwrap_or_default()))
+        Some(described(id, &description.unwrap_or_default()))
     }
 }
 
@@ -107,9 +89,16 @@ mod tests {
     }
 
     #[test]
+    fn the_namespace_comes_from_containerd_or_cri_o() {
+        for key in ["io.kubernetes.cri.sandbox-namespace", "io.kubernetes.pod.namespace"] {
+            let container = described("0123", &json!({ "annotations": { key: "shop" } }));
+            assert_eq!(container.namespace.as_deref(), Some("shop"), "{key}");
+        }
+    }
+
+    #[test]
     fn the_best_known_name_is_shown() {
-        let shown =
-            |description| Container::described("0123456789abcdef", &description).to_string();
+        let shown = |description| described("0123456789abcdef", &description).to_string();
         let annotations = json!({
             "io.kubernetes.cri.container-name": "app",
             "io.kubernetes.cri.sandbox-name": "checkout-7d9",

@@ -10,11 +10,10 @@ mod quota;
 mod thread;
 
 pub use clock::ClockOffset;
-pub use container::Container;
 pub use mapping::Mapping;
 pub use memory::{Memory, MemoryError};
-pub use quota::{CpuLimit, CpuQuota, Throttling};
-pub use thread::{KernelWait, Thread, ThreadState};
+pub use quota::CpuQuota;
+pub use thread::{KernelWait, Task, TaskState};
 
 use crate::sanitise::sanitise;
 use gmp_probe_common::ids::Pid;
@@ -24,6 +23,7 @@ use rustix::{
     event::{PollFd, PollFlags, Timespec, poll},
     io::Errno,
     process::{PidfdFlags, pidfd_open},
+    thread::sched_getaffinity,
 };
 use std::{
     fs, io,
@@ -148,8 +148,9 @@ impl Process {
 
     /// How many CPUs the main thread may run on.
     pub fn allowed_cpus(&self) -> Result<u32, ProcessError> {
-        let mask: String = self.dir.status_field("Cpus_allowed")?;
-        Ok(mask.chars().filter_map(|digit| digit.to_digit(16)).map(u32::count_ones).sum())
+        // Unlike the mask in /proc, this leaves out CPUs that are offline or not plugged in.
+        let allowed = sched_getaffinity(rustix::process::Pid::from_raw(self.pid.0 as i32));
+        Ok(allowed.map_err(|error| ProcessError::new(self.pid, error))?.count())
     }
 }
 

@@ -5,70 +5,40 @@ use super::{
     cgroup::{Cgroup, Membership, Version},
     proc_dir::field,
 };
-use crate::{plural::counted, sanitise::sanitise};
+use crate::{
+    event::{CpuLimit, Throttling},
+    sanitise::sanitise,
+};
 use gmp_probe_common::time::Nanos;
-use serde::Serialize;
-use std::{fmt, fs::File, os::unix::ffi::OsStrExt, os::unix::fs::FileExt};
+use std::{
+    fs::File,
+    os::unix::{ffi::OsStrExt, fs::FileExt},
+};
 
-/// `quota` of CPU time in every `period`, shared by all in `cgroup`.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-pub struct CpuLimit {
-    #[serde(rename = "quota_ns")]
-    pub quota: Nanos,
-    #[serde(rename = "period_ns")]
-    pub period: Nanos,
-    pub cgroup: String,
+fn limit_of(cgroup: &Cgroup, version: Version) -> Option<CpuLimit> {
+    let text = match version {
+        Version::V1 => cgroup.read("cpu.cfs_quota_us")? + &cgroup.read("cpu.cfs_period_us")?,
+        Version::V2 => cgroup.read("cpu.max")?,
+    };
+    // "No limit" is -1 or `max`, neither of which parses.
+    let mut spans = text.split_whitespace().map(|us| us.parse().ok().map(Nanos::from_micros));
+    let (quota, period) = (spans.next()??, spans.next()??);
+    Some(CpuLimit { quota, period, cgroup: sanitise(cgroup.path.as_os_str().as_bytes()) })
 }
 
-impl CpuLimit {
-    pub fn cpus(&self) -> f64 {
-        self.quota.share_of(self.period)
-    }
-
-    fn of(cgroup: &Cgroup, version: Version) -> Option<Self> {
-        let text = match version {
-            Version::V1 => cgroup.read("cpu.cfs_quota_us")? + &cgroup.read("cpu.cfs_period_us")?,
-            Version::V2 => cgroup.read("cpu.max")?,
-        };
-        // "No limit" is -1 or `max`, neither of which parses.
-        let mut spans = text.split_whitespace().map(|us| us.parse().ok().map(Nanos::from_micros));
-        let (quota, period) = (spans.next()??, spans.next()??);
-        Some(Self { quota, period, cgroup: sanitise(cgroup.path.as_os_str().as_bytes()) })
-    }
-}
-
-/// As in `0.5 CPUs`.
-impl fmt::Display for CpuLimit {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let cpus = (self.cpus() * 1000.0).round() / 1000.0;
-        f.write_str(&counted(cpus, "CPU"))
-    }
-}
-
-/// Counters that start at zero when the [`CpuQuota`] is opened and never fall.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
-pub struct Throttling {
-    /// Periods in which the cgroup wanted to run.
-    pub periods: u64,
-    pub throttled_periods: u64,
-    /// Summed over CPUs, so it can grow faster than the clock.
-    #[serde(rename = "throttled_ns")]
-    pub throttled_time: Nanos,
+fn read_throttling(stat: &File) -> Option<Throttling> {
+    let mut bytes = [0; 1024];
+    let len = stat.read_at(&mut bytes, 0).ok()?;
+    let text = str::from_utf8(&bytes[..len]).ok()?;
+    let v2_time = || field(text, "throttled_usec").map(Nanos::from_micros);
+    Some(Throttling {
+        periods: field(text, "nr_periods")?,
+        throttled_periods: field(text, "nr_throttled")?,
+        throttled_time: field(text, "throttled_time").map(Nanos).or_else(v2_time)?,
+    })
 }
 
 impl Throttling {
-    fn read(stat: &File) -> Option<Self> {
-        let mut bytes = [0; 1024];
-        let len = stat.read_at(&mut bytes, 0).ok()?;
-        let text = str::from_utf8(&bytes[..len]).ok()?;
-        let v2_time = || field(text, "throttled_usec").map(Nanos::from_micros);
-        Some(Self {
-            periods: field(text, "nr_periods")?,
-            throttled_periods: field(text, "nr_throttled")?,
-            throttled_time: field(text, "throttled_time").map(Nanos).or_else(v2_time)?,
-        })
-    }
-
     fn zip(self, other: Self, combine: fn(u64, u64) -> u64) -> Self {
         Self {
             periods: combine(self.periods, other.periods),
@@ -90,7 +60,7 @@ struct Level {
 impl Level {
     fn open(cgroup: &Cgroup, limit: CpuLimit) -> Option<Self> {
         let stat = cgroup.open("cpu.stat").ok()?;
-        let first = Throttling::read(&stat)?;
+        let first = read_throttling(&stat)?;
         Some(Self { limit, stat, first, latest: first })
     }
 }
@@ -127,7 +97,7 @@ impl CpuQuota {
         let mut periods = 0;
         let mut sum = Throttling::default();
         for level in &mut self.levels {
-            level.latest = Throttling::read(&level.stat).unwrap_or(level.latest);
+            level.latest = read_throttling(&level.stat).unwrap_or(level.latest);
             let counted = level.latest.zip(level.first, u64::saturating_sub);
             periods = periods.max(counted.periods);
             sum = sum.zip(counted, u64::saturating_add);
@@ -146,8 +116,7 @@ impl CpuQuota {
             self.membership = Some(membership);
         }
         let limited = self.ancestry.iter();
-        let limited =
-            limited.filter_map(|cgroup| Level::open(cgroup, CpuLimit::of(cgroup, version)?));
+        let limited = limited.filter_map(|cgroup| Level::open(cgroup, limit_of(cgroup, version)?));
         let levels: Vec<_> = limited.collect();
         if levels.iter().map(|new| &new.limit).eq(self.levels.iter().map(|old| &old.limit)) {
             return false;

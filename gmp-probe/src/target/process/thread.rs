@@ -8,15 +8,15 @@ use gmp_probe_common::{
 use procfs::process::Stat;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Thread {
+pub struct Task {
     pub tid: Tid,
     /// The tid inside the process's own pid namespace, which is what `m.procid` holds.
     pub inner_tid: u32,
-    pub state: ThreadState,
+    pub state: TaskState,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum ThreadState {
+pub enum TaskState {
     /// On a CPU, or waiting for one.
     Runnable,
     Asleep,
@@ -36,7 +36,7 @@ pub struct KernelWait {
 
 impl Process {
     /// Leaves out the threads that exit meanwhile.
-    pub fn threads(&self) -> Result<Vec<Thread>, ProcessError> {
+    pub fn threads(&self) -> Result<Vec<Task>, ProcessError> {
         let tids = self.dir.entries("task")?;
         Ok(tids.iter().filter_map(|tid| self.thread(Tid(tid.parse().ok()?))).collect())
     }
@@ -46,17 +46,17 @@ impl Process {
         !task.is_err_and(|error| matches!(self.dir.error(error), ProcessError::NotFound(_)))
     }
 
-    pub fn thread(&self, tid: Tid) -> Option<Thread> {
+    pub fn thread(&self, tid: Tid) -> Option<Task> {
         let status = self.dir.text(&format!("task/{tid}/status")).ok()?;
         let state = match field::<String>(&status, "State")?.chars().next()? {
-            'R' => ThreadState::Runnable,
-            'T' | 't' => ThreadState::Stopped,
+            'R' => TaskState::Runnable,
+            'T' | 't' => TaskState::Stopped,
             'Z' | 'X' => return None,
-            _ => ThreadState::Asleep,
+            _ => TaskState::Asleep,
         };
         let tids = field::<String>(&status, "NSpid");
         let inner_tid = tids.and_then(|tids| tids.split_whitespace().last()?.parse().ok());
-        Some(Thread { tid, inner_tid: inner_tid.unwrap_or(tid.0), state })
+        Some(Task { tid, inner_tid: inner_tid.unwrap_or(tid.0), state })
     }
 
     /// How long the thread has been on a CPU.

@@ -11,8 +11,9 @@ use crate::{
 use anyhow::Result;
 use gmp_probe_common::{
     ids::{Address, GoId, MId, PId},
-    kinds::{PStatus, Role},
+    kinds::Role,
     layout::{BLOCK_BYTES, Offset},
+    rules,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::Serialize;
@@ -113,7 +114,7 @@ impl Reader<'_> {
             address,
             id: MId(m.get::<u64>(fields.id) as u32),
             role: self.role(m),
-            p: self.held_p(m, goroutine.is_some_and(|g| g.status == GStatus::Syscall)),
+            p: self.held_p(address, m, goroutine.is_some_and(|g| g.status == GStatus::Syscall)),
             goroutine,
             flags: MachineFlags {
                 locked_goroutine: follow(self.memory, m.get(fields.lockedg), self.layout.g.goid),
@@ -135,18 +136,13 @@ impl Reader<'_> {
         code.role(start, m.flag(fields.isextra), m.get::<u64>(fields.lockedg) != 0)
     }
 
-    fn held_p(&self, m: Block, in_call: bool) -> Option<PId> {
+    fn held_p(&self, address: Address, m: Block, in_call: bool) -> Option<PId> {
         let number = |p, field| follow::<u32>(self.memory, p, field);
         let (m_fields, p_fields) = (&self.layout.m, &self.layout.p);
         let mut p: Address = m.get(m_fields.p);
-        // Before Go 1.26 a call clears `m.p`, and `m.oldp` stays set even after a retake.
-        if p.is_null() && in_call {
-            let old = m.get(m_fields.oldp);
-            if number(old, p_fields.status)? == PStatus::Syscall as u32
-                && number(old, p_fields.syscalltick)? == m.get::<u32>(m_fields.syscalltick)
-            {
-                p = old;
-            }
+        let (old_p, word) = (m.get(m_fields.oldp), |at| number(at, Offset(0)).unwrap_or(u32::MAX));
+        if p.is_null() && in_call && rules::still_holds(self.layout, address, old_p, word) {
+            p = old_p;
         }
         number(p, p_fields.id)?.try_into().ok().map(PId)
     }

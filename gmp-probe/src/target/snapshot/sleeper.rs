@@ -59,7 +59,19 @@ impl Sleeper for Asleep<'_> {
     }
 
     fn park_reason(&mut self) -> Option<SleepReason> {
-        self.callers().find_map(|caller| self.reader.layout.code.why_parked(caller))
+        let Reader { layout, memory, .. } = self.reader;
+        let reason = self.callers().find_map(|caller| layout.code.why_parked(caller))?;
+        // A thread that parked for a stop joins the idle ones, and sleeps on after the restart.
+        let has_restarted = || {
+            memory
+                .read_pod::<u8>(layout.sched.address.field(layout.sched.gcwaiting))
+                .is_ok_and(|it| it == 0)
+        };
+        Some(if reason == SleepReason::StopTheWorld && has_restarted() {
+            SleepReason::Idle
+        } else {
+            reason
+        })
     }
 
     fn futex_reason(&mut self) -> Option<SleepReason> {

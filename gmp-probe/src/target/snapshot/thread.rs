@@ -1,7 +1,7 @@
 //! Joins each kernel thread with its M.
 
 use super::{GStatus, Machine, Reader, Stack, StackEnd, sleeper::Asleep};
-use crate::target::process::{KernelWait, Thread, ThreadState};
+use crate::target::process::{KernelWait, Task, TaskState};
 use anyhow::Result;
 use gmp_probe_common::{
     ids::{Address, MId, PId, Syscall, Tid},
@@ -46,10 +46,10 @@ impl Reader<'_> {
         let mut threads = process.threads()?;
         threads.sort_by_key(|thread| thread.tid);
         if process.is_frozen() {
-            threads.iter_mut().for_each(|thread| thread.state = ThreadState::Stopped);
+            threads.iter_mut().for_each(|thread| thread.state = TaskState::Stopped);
         }
         let machines = self.machine_addresses(threads.len())?;
-        let m_of = |thread: &Thread| machines.get(&thread.inner_tid.into()).copied();
+        let m_of = |thread: &Task| machines.get(&thread.inner_tid.into()).copied();
         threads.iter().map(|thread| self.observe(thread, m_of(thread))).collect()
     }
 
@@ -61,14 +61,14 @@ impl Reader<'_> {
             .transpose()
     }
 
-    fn observe(&self, thread: &Thread, m: Option<Address>) -> Result<ThreadSnapshot> {
+    fn observe(&self, thread: &Task, m: Option<Address>) -> Result<ThreadSnapshot> {
         let process = self.target.process();
         let wait = process.kernel_wait(thread.tid)?;
         let mut m = m.and_then(|m| self.machine(m));
         let sleeper = wait.map(|wait| Asleep { reader: self, wait, m: m.as_ref() });
         let is_parked = sleeper.is_some_and(|it| it.is_parked());
         let reason = match (thread.state, sleeper) {
-            (ThreadState::Stopped, _) => Some(SleepReason::Stopped),
+            (TaskState::Stopped, _) => Some(SleepReason::Stopped),
             (_, sleeper) => sleeper.map(|mut it| self.layout.code.sleep_reason(&mut it)),
         };
         let mut sleep =

@@ -54,7 +54,7 @@ chmod 700 ~app
 install --owner app --mode 700 patient ~app
 systemd-run --unit patient --uid app --property CPUQuota=150% ~app/patient 600
 systemctl enable --now gmp-probe
-eventually serves_stalls 9464
+eventually serves_stalls 19467
 ok "the unit serves the stalls and the CPU limit of another user's program"
 
 # What `systemctl edit` writes.
@@ -91,7 +91,7 @@ bundle node /usr/bin/gmp-probe '.process.args = ["gmp-probe", "serve", "--all"]
     | (.mounts[] | select(.type == "cgroup")) |= {destination, source: .destination, options: ["rbind", "ro"]}' \
     --argjson capabilities "$(capabilities daemonset.yaml)"
 runc run --detach --bundle node node </dev/null
-eventually serves_stalls 9464
+eventually serves_stalls 19467
 runc delete --force node
 ok "a container with the DaemonSet's privileges serves the stalls and the CPU limit of another"
 

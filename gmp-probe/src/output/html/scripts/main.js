@@ -70,7 +70,7 @@ function start({ verdict, drawing }) {
   });
 
   const choose = showVerdict(verdict, showFinding);
-  if (verdict.healthy) select(null);
+  if (verdict.findings[0]?.severity !== "problem") select(null);
   else choose(0);
   timeline.draw();
   return timeline;

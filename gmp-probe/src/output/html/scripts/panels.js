@@ -65,7 +65,9 @@ function showVerdict(verdict, onChoose) {
       if (event.target.matches("button") || !card.matches(".chosen")) choose(index);
     }),
   );
-  const healthy = verdict.healthy && element("article.card.healthy", element("span.badge", "Healthy"), element("h2", `No scheduler problem: ${verdict.healthy}`));
+  const { verdict: outcome, title, because } = verdict.headline ?? {};
+  const [tone, badge] = { ok: ["healthy", "OK"], unsure: ["note", "Unsure"], stopped: ["problem", "Stopped"] }[outcome] ?? [];
+  const healthy = outcome && element(`article.card.${tone}`, element("span.badge", badge), element("h2", title[0].toUpperCase() + title.slice(1)), element("p", because));
   const ruledOut = verdict.ruledOut.map(({ cause, evidence }) => element("span", cause, element("span.faint", ` (${evidence})`)));
   const context = element("article.card", section("Ruled out", ruledOut), section("Remarks", verdict.remarks));
   byId("verdict").append(...[healthy, ...cards, context.hasChildNodes() && context].filter(Boolean));

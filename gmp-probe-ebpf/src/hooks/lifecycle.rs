@@ -1,0 +1,53 @@
+//! Exits, execs and signals.
+
+use crate::{
+    context::{Context, send},
+    kernel::{atomic, memory, task::Task},
+    maps,
+    maps::THREADS,
+    meter::Hit,
+};
+use gmp_probe_common::{
+    kinds::RecordKind,
+    records::{Header, Record},
+    sums::Sums,
+};
+
+const SIGURG: u32 = 23;
+
+/// Ends the thread that is kept under `kernel_tid`.
+#[inline(always)]
+pub fn exit(hit: &Hit, task: Task, kernel_tid: u32) {
+    let Some(thread) = maps::value(THREADS.get_ptr_mut(&kernel_tid)) else { return };
+    let Some(context) = Context::with(hit, task, thread) else { return };
+    let header = context.header(RecordKind::Exit);
+    let record = &mut context.scratch.sums;
+    record.header = Header { urgent: kernel_tid == task.kernel_tgid(), ..header };
+    memory::copy(&mut record.body, &context.thread.sums);
+    // First, or a tick that interrupts this program could report on the thread after its exit.
+    // It can only fail if the entry is already gone.
+    let _ = THREADS.remove(&kernel_tid);
+    send(context.state, &raw const record.header, size_of::<Record<Sums>>());
+}
+
+/// The thread that execs takes over the leader's id, and every address that we knew is void.
+#[inline(always)]
+pub fn exec(hit: &Hit, task: Task, old_kernel_tid: u32) {
+    if old_kernel_tid != task.kernel_tid() {
+        exit(hit, task, old_kernel_tid);
+    }
+    let Some(context) = Context::of(hit, task) else { return };
+    context.state.execs = context.state.execs.wrapping_add(1);
+    context.state.poller = 0;
+    let header = Header { urgent: true, ..context.header(RecordKind::Exec) };
+    send(context.state, &raw const header, size_of::<Header>());
+}
+
+#[inline(always)]
+pub fn signal(hit: &Hit, task: Task, signal: u32) {
+    if signal == SIGURG
+        && let Some(context) = Context::of(hit, task)
+    {
+        atomic::increment(&mut context.state.preempt_signals);
+    }
+}

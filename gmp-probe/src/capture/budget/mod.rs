@@ -1,0 +1,4 @@
+//! What capturing costs, and how much can be afforded.
+
+pub mod accounts;
+pub mod governor;

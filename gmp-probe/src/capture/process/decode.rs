@@ -1,0 +1,213 @@
+//! One process's records to events.
+
+use super::stacks::Stacks;
+use crate::{
+    event::{Absence, M, Neighbour, Proc, Sample, Sched, Sighting, Sleep, Stack, Tick, Wake, What},
+    sanitise::sanitise,
+};
+use bytemuck::{CheckedBitPattern, checked};
+use gmp_probe_common::{
+    ids::{Address, Tid},
+    kinds::RecordKind,
+    records,
+    records::{Header, Identity, Lost, ProcRecord, Resume, SchedRecord, SightingRecord, Sightings},
+    sums::{Sum, Sums},
+    time::Timestamp,
+};
+use rustc_hash::FxHashMap;
+
+pub fn split(record: &[u8]) -> Option<(Header, &[u8])> {
+    front(record)
+}
+
+fn front<T: CheckedBitPattern>(bytes: &[u8]) -> Option<(T, &[u8])> {
+    let (front, rest) = bytes.split_at_checked(size_of::<T>())?;
+    Some((checked::try_pod_read_unaligned(front).ok()?, rest))
+}
+
+fn whole<T: CheckedBitPattern>(bytes: &[u8]) -> Option<T> {
+    checked::try_pod_read_unaligned(bytes).ok()
+}
+
+#[derive(Default)]
+struct ThreadMemory {
+    /// Waits for the record that it belongs to, which has the same time.
+    stack: Option<(Timestamp, Stack)>,
+    last_stack_with_p: Option<Stack>,
+    sums: Option<Box<Sums>>,
+}
+
+#[derive(Default)]
+pub struct Decoder {
+    /// None while the process runs no Go program that we have read.
+    pub stacks: Option<Stacks>,
+    threads: FxHashMap<Tid, ThreadMemory>,
+    lost: u64,
+}
+
+impl Decoder {
+    pub fn decode(&mut self, header: Header, body: &[u8]) -> Option<What> {
+        let tid = header.tid;
+        Some(match header.kind {
+            RecordKind::Resume => What::Resume(absence(tid, &whole(body)?)),
+            RecordKind::Sleep => What::Sleep(self.sleep(header, whole(body)?)),
+            RecordKind::Wake => {
+                let records::Wake { woken, p, cause, new_thread } = whole(body)?;
+                let stack = self.stack_for(header);
+                What::Wake(Wake { waker: tid, woken, cause, p: p.known(), new_thread, stack })
+            }
+            RecordKind::Tick => {
+                let records::Tick { turn, p, activity, preempt_requested, .. } = whole(body)?;
+                let stack = self.stack_for(header);
+                What::Tick(Tick { tid, p: p.known(), activity, turn, preempt_requested, stack })
+            }
+            RecordKind::Sample => {
+                let (sched, procs) = front(body)?;
+                let procs = checked::try_cast_slice(procs).ok()?.iter().map(proc).collect();
+                What::Sample(Box::new(Sample { tid, sched: scheduler(&sched), procs }))
+            }
+            RecordKind::Stack => {
+                let (goroutine, words) = front::<Address>(body)?;
+                let stack = self.stacks.as_mut()?.resolve(bytemuck::try_cast_slice(words).ok()?)?;
+                if goroutine.is_null() {
+                    self.threads.entry(tid).or_default().stack = Some((header.at, stack));
+                    return None;
+                }
+                What::Waiter { goroutine, stack }
+            }
+            RecordKind::Identity => identity(tid, whole(body)?),
+            RecordKind::Sightings => {
+                let Sightings(sightings) = whole(body)?;
+                let seen = sightings.iter().filter(|seen| seen.at.known().is_some());
+                What::Neighbours { tid, sightings: seen.map(sighting).collect() }
+            }
+            RecordKind::Detail => What::Stage { tid, stage: whole::<records::Detail>(body)?.stage },
+            RecordKind::Lost => self.new_loss(whole(body)?)?,
+            RecordKind::Exit => self.exit(tid),
+            RecordKind::Exec => What::Exec,
+        })
+    }
+
+    pub fn exit(&mut self, tid: Tid) -> What {
+        self.threads.remove(&tid);
+        What::Exit { tid }
+    }
+
+    pub fn forget_threads(&mut self) {
+        self.threads.clear();
+    }
+
+    pub fn new_loss(&mut self, Lost { since, total }: Lost) -> Option<What> {
+        let count = total.checked_sub(self.lost).filter(|count| *count > 0)?;
+        self.lost = total;
+        // The stack that a later sleep refers to may be among the lost.
+        self.threads.values_mut().for_each(|thread| thread.last_stack_with_p = None);
+        Some(What::Lost { since, count })
+    }
+
+    fn stack_for(&mut self, header: Header) -> Option<Stack> {
+        let (at, stack) = self.threads.get_mut(&header.tid)?.stack.take()?;
+        (at == header.at).then_some(stack)
+    }
+
+    fn sleep(&mut self, header: Header, sleep: records::Sleep) -> Sleep {
+        let mut stack = self.stack_for(header);
+        let p = sleep.p.known();
+        if p.is_some() {
+            let last = &mut self.threads.entry(header.tid).or_default().last_stack_with_p;
+            if sleep.same_stack {
+                stack.clone_from(last);
+            } else {
+                last.clone_from(&stack);
+            }
+        }
+        Sleep { tid: header.tid, reason: sleep.reason, syscall: sleep.syscall.known(), p, stack }
+    }
+
+    /// What a thread's running totals have gained since they were last seen.
+    pub fn new_sums(&mut self, tid: Tid, totals: &Sums) -> Option<What> {
+        let before = self.threads.get(&tid).and_then(|thread| thread.sums.as_deref().copied());
+        let mut gain = *totals;
+        let gains: &mut [Sum] = bytemuck::cast_slice_mut(std::slice::from_mut(&mut gain));
+        for (gain, before) in
+            gains.iter_mut().zip(bytemuck::cast_slice::<_, Sum>(before.as_slice()))
+        {
+            *gain = Sum {
+                count: gain.count.saturating_sub(before.count),
+                total: gain.total - before.total,
+            };
+        }
+        if gain == Sums::default() {
+            return None;
+        }
+        self.threads.entry(tid).or_default().sums = Some(Box::new(*totals));
+        Some(What::Sums { tid, sums: Box::new(gain) })
+    }
+}
+
+/// The totals that an exit record carries.
+pub fn final_sums(body: &[u8]) -> Option<Sums> {
+    whole(body)
+}
+
+pub fn absence(tid: Tid, record: &Resume) -> Absence {
+    Absence {
+        tid,
+        left_at: record.left_at,
+        runnable_at: record.runnable_at,
+        preempted: record.preempted,
+        new_thread: record.new_thread,
+        reason: record.reason,
+        syscall: record.syscall.known().filter(|_| record.left_at.known().is_some()),
+        cause: record.cause,
+        waker: record.waker.known(),
+        p: record.p.known(),
+    }
+}
+
+pub fn identity(tid: Tid, identity: Identity) -> What {
+    let m = (!identity.m.is_null()).then_some(M { id: identity.m_id, address: identity.m });
+    What::Thread { tid, m, role: identity.role }
+}
+
+fn sighting(seen: &SightingRecord) -> Sighting {
+    let name = bytemuck::bytes_of(&seen.name).split(|byte| *byte == 0).next();
+    let process = Neighbour { pid: seen.pid.known(), name: sanitise(name.unwrap_or_default()) };
+    Sighting { at: seen.at, process }
+}
+
+fn scheduler(record: &SchedRecord) -> Sched {
+    Sched {
+        occasion: record.occasion,
+        gomaxprocs: record.gomaxprocs,
+        idle_procs: record.idle_procs,
+        spinning: record.spinning,
+        world_stopping: record.world_stopping,
+        polling: record.polling,
+        sysmon_asleep: record.sysmon_asleep,
+        global_len: record.global_len,
+        global_head: record.global_head,
+        followed: record.followed,
+        unpolled: record.unpolled,
+        descriptor_ready_at: record.descriptor_ready_at,
+        descriptors_unread: record.descriptors_unread,
+    }
+}
+
+fn proc(record: &ProcRecord) -> Proc {
+    Proc {
+        id: record.id,
+        status: record.status,
+        m: record.m,
+        schedtick: record.schedtick,
+        syscalltick: record.syscalltick,
+        queue_head: record.queue_head,
+        queue_tail: record.queue_tail,
+        oldest: record.oldest,
+        runnext: record.runnext,
+        timer: record.timer,
+        timer_goroutine: record.timer_goroutine,
+        buried_timer: record.buried_timer,
+        timers_unread: record.timers_unread,
+    }
+}

@@ -1,0 +1,47 @@
+//! What the capture rules out. Each cause needs evidence that something looked for it.
+
+use crate::{
+    model::{Kind, Model},
+    plural::counted,
+    report::{Delay, Finding, RuledOut},
+};
+use gmp_probe_common::time::Nanos;
+
+/// Call it only if the capture saw enough for an all-clear.
+pub fn causes(model: &Model, findings: &[Finding], delay: Delay) -> Vec<RuledOut> {
+    let (cpus, pauses, threshold) = (model.cpus(), model.scheduler().pauses(), model.threshold());
+    let quota = match (model.cpu_limit(), cpus.throttling().throttled_periods) {
+        _ if cpus.is_quota_visible() != Some(true) => None,
+        (None, _) => Some("none".into()),
+        (Some(limit), 0) => Some(format!("{limit}, never reached")),
+        (Some(_), periods) => {
+            Some(format!("reached in {}, with no stall", counted(periods, "period")))
+        }
+    };
+    // Shorter waits for a CPU may have been summed in the kernel.
+    let run_queue = match cpus.longest_wait {
+        longest if longest < Nanos::from_millis(1) => Some("worst under 1 ms".into()),
+        longest => (longest < threshold).then(|| format!("worst {longest}")),
+    };
+    let pauses = match pauses.count {
+        0 => Some("none seen".into()),
+        _ => (pauses.max < threshold).then(|| format!("worst {}", pauses.max)),
+    };
+    let holds = Kind::ALL.into_iter().filter(|kind| kind.is_hold());
+    let holds: Vec<_> = holds.chain([Kind::UnpreemptibleCode, Kind::LostWakeup]).collect();
+    // Delay that has no known cause may be any P's doing.
+    let no_stall = || (delay.unexplained == Nanos::ZERO).then(|| "no stall".to_owned());
+    let candidates: [(_, &[Kind], _); 5] = [
+        ("CPU quota", &[Kind::CpuThrottled], quota),
+        ("kernel run queue", &[Kind::CpuContention, Kind::CpuThrottled], run_queue),
+        ("stop-the-world", &[Kind::SlowStopTheWorld], pauses),
+        ("held Ps", &holds, no_stall()),
+        ("busy Ps", &[Kind::PShortage, Kind::NetpollStarved], no_stall()),
+    ];
+    let innocent = candidates
+        .into_iter()
+        .filter(|(_, kinds, _)| !findings.iter().any(|it| kinds.contains(&it.kind)));
+    innocent
+        .filter_map(|(cause, _, evidence)| Some(RuledOut { cause, evidence: evidence? }))
+        .collect()
+}

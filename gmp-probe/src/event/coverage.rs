@@ -1,0 +1,23 @@
+//! What a capture looks at. Silence means something only where it does.
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Coverage {
+    pub sleeps: SleepsSeen,
+    /// Go's Ps, queues and timers are sampled. That takes a Go program whose layout has been read.
+    pub scheduler: bool,
+}
+
+impl Coverage {
+    /// The probes are off.
+    pub const NOTHING: Self = Self { sleeps: SleepsSeen::None, scheduler: false };
+}
+
+/// Which of the threads' sleeps have events of their own.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum SleepsSeen {
+    #[default]
+    None,
+    /// Those that are long or keep a P. The others come as `Sums`.
+    Notable,
+    All,
+}

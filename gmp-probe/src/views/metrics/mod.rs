@@ -1,0 +1,138 @@
+//! One process's counters.
+
+mod culprits;
+pub mod histogram;
+
+use crate::{
+    event::{CpuLimit, Throttling},
+    model::{Accounts, Cause, Chain, Gap, Model, Observer, Stall, Thread, ThreadState},
+};
+use culprits::{Culprits, Label};
+use gmp_probe_common::{
+    kinds::{SleepReason, WakeCause},
+    sums::{Sum, Sums},
+    time::Nanos,
+};
+use histogram::Histogram;
+use std::collections::BTreeMap;
+
+/// What the model does not add up itself.
+#[derive(Default)]
+pub struct Counters {
+    tallies: Tallies,
+    culprits: Culprits,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Tallies {
+    pub stalls: BTreeMap<Cause, Sum>,
+    pub wake_latency: Histogram,
+    /// The rest are as of the last reading.
+    pub sleeps: [Sum; SleepReason::COUNT],
+    pub cpu_wait: Nanos,
+}
+
+/// All that is exported of one process at one time.
+#[derive(Debug)]
+pub struct Reading {
+    pub labels: Vec<(&'static str, String)>,
+    pub counters: Tallies,
+    pub culprits: Vec<(Label, Nanos)>,
+    pub gaps: Vec<(Gap, Nanos)>,
+    pub go_version: String,
+    pub ongoing_stall: Option<(Cause, Nanos)>,
+    pub wakes: [u64; WakeCause::COUNT],
+    pub scheduling_latency: Histogram,
+    pub gomaxprocs: usize,
+    pub threads: usize,
+    pub threads_created: u64,
+    pub cpu_limit: Option<f64>,
+    pub throttling: Throttling,
+    pub events: u64,
+    pub lost_events: u64,
+}
+
+impl Counters {
+    pub fn read(&mut self, model: &Model) -> Reading {
+        self.add_up_threads(model);
+        let totals = model.totals();
+        let mut scheduling_latency = Histogram::default();
+        for bucket in totals.latencies.values() {
+            let middle = (bucket.lower + bucket.upper) / 2;
+            scheduling_latency.add(bucket.count, middle * bucket.count);
+        }
+        let ongoing = model.ongoing_stall();
+        Reading {
+            labels: labels(model),
+            counters: self.tallies.clone(),
+            culprits: self.culprits.read(),
+            gaps: model.sight().gaps(model.watched().to).collect(),
+            go_version: model.program().map(|it| it.go_version.clone()).unwrap_or_default(),
+            ongoing_stall: ongoing.map(|stall| (stall.cause, stall.delay())),
+            wakes: model.threads().wakes().latencies.each_ref().map(|wakes| wakes.count),
+            scheduling_latency,
+            gomaxprocs: model.procs().len(),
+            threads: model.threads().live().len(),
+            threads_created: model.threads().wakes().threads_created,
+            cpu_limit: model.cpu_limit().map(CpuLimit::cpus),
+            throttling: model.cpus().throttling(),
+            events: totals.events,
+            lost_events: model.sight().lost_events(),
+        }
+    }
+
+    /// A sleep under way counts as far as it has come, or an hour's would land in one scrape.
+    fn add_up_threads(&mut self, model: &Model) {
+        let mut sleeps = [Sum::default(); SleepReason::COUNT];
+        let mut cpu_wait = Nanos::ZERO;
+        let threads = model.threads();
+        let accounts = threads.all().map(|thread| &thread.accounts).chain([threads.retired().1]);
+        for Accounts { sleeps: ended, run_queue, .. } in accounts {
+            cpu_wait += *run_queue;
+            for (kind, spans) in ended {
+                sleeps[kind.reason as usize].count += spans.count;
+                sleeps[kind.reason as usize].total += spans.total;
+            }
+        }
+        for thread in threads.live() {
+            if let ThreadState::Asleep(kind) = thread.state {
+                sleeps[kind.reason as usize].total += model.watched().to - thread.since;
+            }
+        }
+        // A later event can cut such a sleep short, and Prometheus takes any fall for a restart.
+        for (shown, sum) in self.tallies.sleeps.iter_mut().zip(sleeps) {
+            *shown = Sum { count: sum.count, total: sum.total.max(shown.total) };
+        }
+        self.tallies.cpu_wait = cpu_wait;
+    }
+}
+
+impl Observer for Counters {
+    #[inline]
+    fn wake(&mut self, chain: &Chain) {
+        self.tallies.wake_latency.add(1, chain.latency());
+    }
+
+    fn sums(&mut self, _: &Thread, sums: &Sums) {
+        sums.wakes.iter().for_each(|sum| self.tallies.wake_latency.add(sum.count, sum.total));
+    }
+
+    fn stall(&mut self, stall: &Stall) {
+        let stalls = self.tallies.stalls.entry(stall.cause).or_default();
+        stalls.count += 1;
+        stalls.total += stall.delay();
+        if let (Cause::Found(kind), Some(suspect)) = (stall.cause, stall.suspects.chief()) {
+            self.culprits.blame(kind, suspect, stall.delay());
+        }
+    }
+}
+
+fn labels(model: &Model) -> Vec<(&'static str, String)> {
+    let mut labels = vec![("pid", model.host().pid.to_string()), ("process", model.name().into())];
+    if let Some(container) = &model.host().container {
+        labels.push(("container", container.name.clone().unwrap_or_else(|| container.to_string())));
+        labels.extend(container.pod.clone().map(|pod| ("pod", pod)));
+        labels.extend(container.namespace.clone().map(|namespace| ("namespace", namespace)));
+    }
+    labels
+}

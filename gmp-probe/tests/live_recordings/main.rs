@@ -1,0 +1,13 @@
+//! Recordings of real programs, and each export under its makers' own reader.
+
+mod exports;
+mod recording;
+
+#[path = "../model/script.rs"]
+#[expect(dead_code, reason = "the model's tests use more of it")]
+mod script;
+#[path = "../recordings/support.rs"]
+#[expect(dead_code, reason = "the tests in recordings/ use the rest")]
+mod support;
+
+use support::{GMP_PROBE, Scratch, five_stalls, released};
