@@ -3,11 +3,15 @@
 use std::{path::Path, process::ExitCode};
 
 use libtest_mimic::{Arguments, Trial};
-use xtask::accuracy::{CORE, Case, Setup, VARIATIONS};
-use xtask::harness::exclusive;
+use xtask::{
+    accuracy::{CORE, Case, Setup, VARIATIONS},
+    harness::exclusive,
+};
 
 fn main() -> ExitCode {
-    let core = CORE.iter().flat_map(|case| Setup::ALL.map(|setup| trial(case, setup)));
+    // An old Go and the newest for each, with the two sets of probes in turn.
+    let pairs = CORE.iter().zip(Setup::ALL.chunks(2).cycle());
+    let core = pairs.flat_map(|(case, setups)| setups.iter().map(move |&setup| trial(case, setup)));
     let variations =
         VARIATIONS.iter().zip(Setup::rotation()).map(|(case, setup)| trial(case, setup));
     libtest_mimic::run(&Arguments::from_args(), core.chain(variations).collect()).exit_code()

@@ -1,12 +1,12 @@
 //! What holds when the governor sheds all that it can, and when events are lost.
 
 use std::{path::Path, thread, time::Duration};
+use xtask::accuracy::{CORE, VARIATIONS};
 
 use anyhow::Result;
-use xtask::accuracy::{agree, median_of_longest};
-use xtask::go::Version;
-use xtask::harness::{
-    Fixture, Probe, Signal, exclusive, items, millis, number, observe, stripped_incident,
+use xtask::{
+    go::Version,
+    harness::{Fixture, Probe, Signal, exclusive, items, millis, number, stripped_incident},
 };
 
 /// No capture is this cheap.
@@ -19,23 +19,15 @@ fn gmp_probe() -> &'static Path {
 #[test]
 fn the_lowest_level_gives_the_same_verdict_and_says_what_it_shed() -> Result<()> {
     let _alone = exclusive()?;
-    for (name, kind) in [
-        ("cgo_spin", "p_held_in_cgo"),
-        ("rawsyscall_block", "p_held_in_raw_syscall"),
-        ("cfs_throttle", "cpu_throttled"),
-    ] {
-        let binary = stripped_incident(name, Version::NEWEST)?;
-        let seen = observe(gmp_probe(), &STARVED, &binary, &[], Duration::from_secs(3))?;
-        let (cost, finding) = (&seen.report["capture"]["cost"], &seen.report["findings"][0]);
+    for name in
+        ["cgo_spin", "rawsyscall_block", "cfs_throttle", "leaked_threads", "lockosthread_handoff"]
+    {
+        let case = CORE.iter().chain(VARIATIONS).find(|case| case.command == name).unwrap();
+        let seen = case.observe_trimmed(gmp_probe(), Version::NEWEST, &STARVED)?;
+        let cost = &seen.report["capture"]["cost"];
         assert!(cost["level"] == "summed" && cost["over_budget"] == true, "{name}: {cost}");
         assert_eq!(items(&cost["shed"])?.len(), 3, "{name}: {cost}");
-        assert_eq!(finding["kind"], kind, "{name}: {finding}");
-        assert_eq!(finding["culprit"]["function"], seen.figures["culprit"], "{name}: {finding}");
-        let (reported, own) = (
-            millis(&finding["delay_ns"]["median"])?,
-            median_of_longest(&seen.figures, number(&finding["episodes"])?)?,
-        );
-        assert!(agree(reported, own), "{name}: {reported} ms against {own} ms");
+        case.judge(&seen)?;
     }
     Ok(())
 }

@@ -26,7 +26,7 @@ fn open(pid: u32) -> Result<Target, TargetError> {
 
 /// A private copy of a program.
 fn copy(go: Version, build: Build, dir: &TempDir) -> Result<Program> {
-    let Program { executable, library } = build.stripped(go)?;
+    let Program { executable, library, .. } = build.stripped(go)?;
     let copy = |from: &Path| -> Result<_> {
         harness::copy_program(from, dir)?;
         Ok(dir.path().join(from.file_name().context("a program has a name")?))
@@ -34,6 +34,7 @@ fn copy(go: Version, build: Build, dir: &TempDir) -> Result<Program> {
     Ok(Program {
         executable: copy(&executable)?,
         library: library.as_deref().map(copy).transpose()?,
+        plugin: None,
     })
 }
 

@@ -12,10 +12,12 @@ use anyhow::{Result, ensure};
 
 pub use case::{Case, Setup};
 pub use cases::{CORE, VARIATIONS};
-pub use judge::{agree, median_of_longest};
+pub use judge::agree;
 
-use crate::harness::{self, Observation, Table, median, millis, number};
-use crate::host::announce;
+use crate::{
+    harness::{self, Observation, Table, median, millis, number},
+    host::announce,
+};
 use case::Delay;
 
 /// How many nearly idle programs run at once.

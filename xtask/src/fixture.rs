@@ -38,11 +38,15 @@ pub enum Mode {
     CShared,
     /// Gives `libNAME.a`, with `libNAME.h` beside it if anything is exported.
     CArchive,
+    /// Gives `libNAME.so`, for Go's `plugin` package.
+    Plugin,
+    /// With a profile that inlines small functions of the scheduler out of existence.
+    Pgo,
 }
 
 impl Mode {
     fn needs_cgo(self) -> bool {
-        !matches!(self, Self::Stripped | Self::Pie | Self::Trimpath | Self::Unoptimised)
+        !matches!(self, Self::Stripped | Self::Pie | Self::Trimpath | Self::Unoptimised | Self::Pgo)
     }
 
     fn build_flag(self) -> Option<&'static str> {
@@ -53,7 +57,8 @@ impl Mode {
             Self::Race => Some("-race"),
             Self::CShared => Some("-buildmode=c-shared"),
             Self::CArchive => Some("-buildmode=c-archive"),
-            Self::Stripped | Self::Static | Self::Lld => None,
+            Self::Plugin => Some("-buildmode=plugin"),
+            Self::Pgo | Self::Stripped | Self::Static | Self::Lld => None,
         }
     }
 
@@ -138,7 +143,7 @@ impl Fixture {
     }
 
     fn file_name(&self) -> String {
-        if self.modes.contains(&Mode::CShared) {
+        if self.modes.contains(&Mode::CShared) || self.modes.contains(&Mode::Plugin) {
             format!("lib{}.so", self.name)
         } else if self.modes.contains(&Mode::CArchive) {
             format!("lib{}.a", self.name)
@@ -153,7 +158,8 @@ impl Fixture {
         let mut calls_c = false;
         for file in files {
             sh.copy_file(file, ".")?;
-            calls_c |= sh.read_file(file)?.contains("\nimport \"C\"");
+            let source = sh.read_file(file)?;
+            calls_c |= source.contains("\nimport \"C\"") || source.contains("\t\"plugin\"\n");
         }
         let minor = toolchain.version.minor;
         sh.write_file("go.mod", format!("module fixture\n\ngo 1.{minor}\n"))?;
@@ -171,6 +177,11 @@ impl Fixture {
             .args((minor >= 18).then_some("-buildvcs=false"))
             .env("GOARCH", self.arch.to_string())
             .env("CGO_ENABLED", if cgo { "1" } else { "0" });
+        if self.modes.contains(&Mode::Pgo) {
+            let profile = sh.current_dir().join("hot.profile");
+            sh.write_file(&profile, crate::pgo::profile(toolchain)?)?;
+            build = build.arg(format!("-gcflags=all=-pgoprofile={}", profile.display()));
+        }
         if cgo {
             build = build.env("CC", self.arch.gcc()?);
         }

@@ -14,6 +14,7 @@ pub mod harness;
 pub mod host;
 pub mod lint;
 pub mod matrix;
+pub mod pgo;
 pub mod rust;
 pub mod test;
 mod verdict;

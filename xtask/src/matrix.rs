@@ -15,7 +15,7 @@ use std::path::Path;
 
 /// The part that the tests run. It has each release's tables and each way of building, with few
 /// of the combinations that make Go compile its runtime again.
-pub const REPRESENTATIVE: [(Version, Build); 16] = [
+pub const REPRESENTATIVE: [(Version, Build); 18] = [
     (Version::minor(17), Build::Plain),
     (Version::minor(17), Build::CgoPie),
     (Version::minor(18), Build::Cgo),
@@ -27,11 +27,13 @@ pub const REPRESENTATIVE: [(Version, Build); 16] = [
     (Version::minor(22), Build::Patchelf),
     (Version::minor(23), Build::Plain),
     (Version::minor(24), Build::Unoptimised),
-    (Version::minor(25), Build::Plain),
+    (Version::minor(25), Build::Pie),
     (Version::minor(26), Build::Cgo),
-    (Version::minor(26), Build::Pie),
     (Version::minor(26), Build::Lld),
-    (Version::minor(26), Build::CShared),
+    (Version::minor(27), Build::Cgo),
+    (Version::minor(27), Build::CShared),
+    (Version::minor(27), Build::Pgo),
+    (Version::minor(27), Build::Plugin),
 ];
 
 #[derive(clap::Args)]
@@ -58,6 +60,10 @@ pub fn run(options: &Options) -> Result<()> {
     for &version in versions {
         let mut row = vec![version.to_string()];
         for &build in builds {
+            if !build.exists_in(version) {
+                row.push("-".into());
+                continue;
+            }
             let result = diagnose(&gmp_probe, version, build);
             if let Err(error) = &result {
                 announce(format_args!("Go {version}, {build}: {error:#}"));
@@ -83,8 +89,9 @@ pub fn diagnose(gmp_probe: &Path, version: Version, build: Build) -> Result<()> 
     ensure!(shown == &format!("go{release}"), "the report says {shown}");
     let kind = if build.calls_c() { "p_held_in_cgo" } else { "p_held_in_syscall" };
     ensure!(
-        top["kind"] == kind && top["culprit"]["function"] == "main.hold",
-        "expected {kind} in main.hold, found {} in {}",
+        top["kind"] == kind && top["culprit"]["function"] == build.culprit(),
+        "expected {kind} in {}, found {} in {}",
+        build.culprit(),
         top["kind"],
         top["culprit"]
     );

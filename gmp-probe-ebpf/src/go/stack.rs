@@ -73,7 +73,12 @@ fn walk_own(context: &mut Context) {
     let on_goroutine = |fp: Address| fp.0.wrapping_sub(low.0) < high.0.wrapping_sub(low.0);
     if on_goroutine(sp) {
         context.scratch.count.set(len);
-        if !(on_goroutine(fp) && layout.text.contains(window.link(fp).return_address)) {
+        let is_link = |Link { caller, return_address }| {
+            // A plugin's code lies outside the text.
+            let leads_up = caller > fp && on_goroutine(caller) && !on_goroutine(return_address);
+            layout.text.contains(return_address) || leads_up && return_address > layout.text.start
+        };
+        if !(on_goroutine(fp) && is_link(window.link(fp))) {
             fp = search(context, sp);
         }
         return finish(context, fp);

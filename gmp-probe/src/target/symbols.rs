@@ -2,7 +2,7 @@
 
 use super::{
     GoModule, Target,
-    go::{Function, Location, OriginRules},
+    go::{Function, GoBinary, Location, OriginRules},
     symbols_c::CCode,
 };
 use crate::{
@@ -68,8 +68,9 @@ impl Symboliser {
         if let Some(frames) = self.cache.get(&pc) {
             return frames.clone();
         }
-        let frames: Vec<_> = if self.module.binary.text().contains(pc) {
-            let locations = self.module.binary.function_at(pc).map(|it| it.locations(pc));
+        self.c_code.notice(pc);
+        let frames: Vec<_> = if let Some(binary) = self.go_code_at(pc) {
+            let locations = binary.function_at(pc).map(|it| it.locations(pc));
             locations.iter().flatten().map(|it| Arc::new(go_frame(it, &self.origins))).collect()
         } else {
             self.c_code.frame(pc).map(Arc::new).into_iter().collect()
@@ -87,6 +88,12 @@ impl Symboliser {
         self.frames_at(self.unwrapped(entry)).pop()
     }
 
+    fn go_code_at(&self, pc: Address) -> Option<&GoBinary> {
+        Some(&self.module.binary)
+            .filter(|it| it.text().contains(pc))
+            .or_else(|| self.c_code.plugin_at(pc))
+    }
+
     fn unwrapped(&self, pc: Address) -> Address {
         let entered = self.module.binary.function_at(pc).filter(|it| it.code().start == pc);
         entered.and_then(|wrapper| wrapper.wrapped()).unwrap_or(pc)
@@ -94,15 +101,14 @@ impl Symboliser {
 
     /// How far the Go function at `pc` has moved the stack pointer; zero for any other code.
     pub fn frame_bytes(&self, pc: Address) -> u32 {
-        self.module.binary.function_at(pc).and_then(|it| it.frame_bytes(pc)).unwrap_or(0)
+        self.go_code_at(pc).and_then(|it| it.function_at(pc)?.frame_bytes(pc)).unwrap_or(0)
     }
 
     /// A frame-pointer walk misses the caller of a leaf that has not set up a frame.
     fn walk_skipped_caller(&mut self, leaf: Address, stack: &RawStack) -> bool {
-        let binary = &self.module.binary;
         if stack.leaf_return.is_null() {
             false
-        } else if binary.text().contains(leaf) {
+        } else if let Some(binary) = self.go_code_at(leaf) {
             let is_frameless = |it: Function| !it.writes_sp() && it.frame_bytes(leaf) == Some(0);
             binary.function_at(leaf).is_some_and(is_frameless)
         } else {

@@ -1,8 +1,8 @@
-//! Names addresses outside Go's text, from the symbol tables of the mapped files.
+//! Names addresses outside the main Go module, from the tables of the mapped files.
 
 use super::{
     GoModule,
-    go::{CSymbols, Elf},
+    go::{CSymbols, Elf, GoBinary},
     module::mapped_elf,
     process::{Mapping, Process},
 };
@@ -13,6 +13,7 @@ use crate::{
 use gmp_probe_common::{ids::Address, layout::CodeRange};
 use std::{
     cell::OnceCell,
+    mem::take,
     sync::Arc,
     time::{Duration, Instant},
 };
@@ -28,6 +29,7 @@ const MAX_SYMBOLS: usize = 2 << 20;
 struct Object {
     mapping: Mapping,
     file: OnceCell<Option<(Elf, CSymbols)>>,
+    plugin: OnceCell<Option<GoBinary>>,
 }
 
 pub(super) struct CCode {
@@ -45,8 +47,18 @@ impl CCode {
         code
     }
 
-    pub fn frame(&mut self, pc: Address) -> Option<Frame> {
-        self.notice(pc);
+    /// The Go plugin whose code is at `pc`.
+    pub fn plugin_at(&self, pc: Address) -> Option<&GoBinary> {
+        let object = self.object_at(pc).filter(|it| it.mapping != self.module.mapping)?;
+        let open = || {
+            self.file(object).filter(|(elf, _)| elf.has_sections())?;
+            let file = self.process.open_mapping(&object.mapping).ok()?;
+            mapped_elf(file, &object.mapping).and_then(GoBinary::parse).ok()
+        };
+        object.plugin.get_or_init(open).as_ref().filter(|plugin| plugin.text().contains(pc))
+    }
+
+    pub fn frame(&self, pc: Address) -> Option<Frame> {
         let object = self.object_at(pc)?;
         let Mapping { start, offset, .. } = object.mapping;
         let file = object.mapping.name();
@@ -96,7 +108,8 @@ impl CCode {
         object.file.get_or_init(open).as_ref()
     }
 
-    fn notice(&mut self, pc: Address) {
+    /// Looks for a library that has been loaded since, if `pc` is in none that is known.
+    pub fn notice(&mut self, pc: Address) {
         let is_due = self.refreshed.is_none_or(|last| last.elapsed() >= REFRESH_INTERVAL);
         if is_due && self.object_at(pc).is_none() {
             self.read_mappings();
@@ -111,12 +124,13 @@ impl CCode {
         if !mappings.iter().any(|mapping| mapping.inode == self.module.mapping.inode) {
             return;
         }
-        let mut old = std::mem::take(&mut self.objects);
+        let mut old = take(&mut self.objects);
         self.objects.extend(mappings.into_iter().map(|mapping| {
             let known = old.binary_search_by_key(&mapping.start, |object| object.mapping.start);
             let known = known.ok().filter(|&index| old[index].mapping == mapping);
-            let file = known.map(|index| std::mem::take(&mut old[index].file)).unwrap_or_default();
-            Object { mapping, file }
+            let (file, plugin) = known
+                .map_or_default(|index| (take(&mut old[index].file), take(&mut old[index].plugin)));
+            Object { mapping, file, plugin }
         }));
     }
 }

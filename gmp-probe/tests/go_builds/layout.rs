@@ -6,7 +6,7 @@ use gmp_probe::target::go::{Elf, GSlot, GoBinary, RuntimeStruct};
 use gmp_probe_common::{ids::Address, layout::*};
 use object::{Endianness, Object, RelocationFlags, elf, read::elf::ProgramHeader};
 use std::mem::offset_of;
-use xtask::{go::Version, host::Arch, matrix::Build};
+use xtask::{go::Version, host::Arch, matrix::Build, pgo};
 
 pub fn check(go: Version, build: Build, arch: Arch) -> Result<()> {
     let file = std::fs::read(build.unstripped(go, arch)?.go_file())?;
@@ -14,6 +14,10 @@ pub fn check(go: Version, build: Build, arch: Arch) -> Result<()> {
     let binary = GoBinary::parse(Elf::parse(Box::new(file.clone()))?)?;
     assert_eq!(binary.version().to_string(), format!("go{go}"));
     let layout = binary.layout(&binary.globals()?)?;
+    for name in pgo::INLINED {
+        let is_inlined = binary.runtime_function(&format!("runtime.{name}")).is_none();
+        assert_eq!(is_inlined, build == Build::Pgo, "{name}");
+    }
     check_variables(&binary, &oracle)?;
     check_structs(&layout, &oracle);
     check_functions(&layout, &oracle)?;
@@ -166,14 +170,15 @@ fn check_functions(layout: &GoLayout, oracle: &Oracle) -> Result<()> {
         (code.gcenable, "runtime.gcenable"),
         (code.wake_scavenger, "runtime.(*scavengerState).init.func1 runtime.bgscavenge.func1"),
     ] {
-        assert_eq!(found.start, oracle.symbol(names)?, "{names}");
+        // PGO leaves nothing of some.
+        assert_eq!(found.start, oracle.symbol(names).unwrap_or(Address::NULL), "{names}");
     }
     Ok(())
 }
 
 /// Works the slot out as the ELF ABI for thread-local storage does.
 fn check_g_slot(slot: GSlot, build: Build, arch: Arch, oracle: &Oracle) -> Result<()> {
-    if !build.calls_c() {
+    if !build.calls_c() && build != Build::Plugin {
         assert_eq!(slot, if arch == Arch::Amd64 { GSlot::Fixed(-8) } else { GSlot::Register });
     } else if build == Build::CShared {
         let r_type =

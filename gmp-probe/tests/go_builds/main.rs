@@ -27,7 +27,7 @@ fn main() -> ExitCode {
     let gmp_probe = Path::new(env!("CARGO_BIN_EXE_gmp-probe"));
     let mut trials = Vec::new();
     for go in Version::ALL {
-        for &build in Build::all() {
+        for &build in Build::all().iter().filter(|build| build.exists_in(go)) {
             let (name, usual) = (format!("{go} {build}"), REPRESENTATIVE.contains(&(go, build)));
             trials.extend([
                 trial(format!("layout {name}"), usual, move || {

@@ -16,7 +16,8 @@ use xtask::{
     debian,
     go::Version,
     harness::{
-        Exporter, Fixture, Metrics, Process, Server, exclusive, get, items, voluntary_switches,
+        Exporter, Fixture, Metrics, Process, Server, exclusive, get, items, millis, number,
+        stripped_incident, voluntary_switches,
     },
     host::Arch,
     workspace,
@@ -251,5 +252,49 @@ fn bad_stalls_are_recorded_and_only_old_recordings_make_room() -> Result<()> {
     fs::write(&foreign, "not a recording")?;
     let second = record_one("10MB")?;
     assert_eq!([first, second, kept, foreign].map(|it| it.exists()), [false, true, true, true]);
+    Ok(())
+}
+
+#[test]
+fn a_recording_holds_its_stall_amid_a_flood_of_events() -> Result<()> {
+    let _alone = exclusive()?;
+    let flags = ["-noisy", "-raw", "-ps", "2", "-hold", "200ms", "-gate"];
+    let binary = stripped_incident("held_in_syscall", Version::NEWEST)?;
+    // One stall only, so that a file cannot make up for it with a later one.
+    let mut sick =
+        Fixture::start(&binary, &[&flags[..], &["-linger", "4s"]].concat(), Duration::ZERO)?;
+    let directory = tempfile::tempdir()?;
+    let mut command = serve(&[sick.pid()]);
+    command.args(["--probes", "light", "--record-over", "150ms", "--record-dir"]);
+    let mut exporter = Exporter::spawn(command.arg(directory.path()))?;
+    sick.release()?;
+    let line = exporter.process.await_stderr("Recorded ")?;
+    let report =
+        json(Command::new(GMP_PROBE).args(["report", line["Recorded ".len()..].trim_end()]))?;
+    let finding = &report["findings"][0];
+    assert_eq!(finding["culprit"]["function"], "main.blockInRawSyscall", "{finding}");
+    assert!(millis(&finding["delay_ns"]["max"])? > 150.0 && line.contains("p_held_in_raw_syscall"));
+    assert!(number(&report["capture"]["events"])? > 50_000.0, "that was no flood");
+    Ok(())
+}
+
+#[test]
+fn processes_that_there_are_no_descriptors_for_are_counted() -> Result<()> {
+    const PROGRAMS: usize = 12;
+    let script = format!(
+        r#"for i in $(seq {PROGRAMS}); do "$1" 100 >/dev/null & done; sleep 0.5; shift
+        ulimit -n 110; exec "$0" serve --all "$@""#
+    );
+    let mut command = wrapped("unshare --pid --fork --mount-proc --kill-child", "sh");
+    command
+        .args(["-c", &script, GMP_PROBE])
+        .arg(stripped_incident("ok_idle_server", Version::NEWEST)?);
+    let metrics = Exporter::spawn(&mut command)?.scrape()?;
+    let failed = metrics.sum("unwatched_processes", &[("reason", "failed")]).unwrap();
+    let watched = metrics.sum("processes", &[]).unwrap();
+    assert!(
+        failed > 0.0 && watched > 0.0 && watched + failed >= PROGRAMS as f64,
+        "{watched} and {failed}"
+    );
     Ok(())
 }

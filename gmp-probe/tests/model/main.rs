@@ -1,5 +1,6 @@
 //! The model on constructed event streams. It needs no root and no Go.
 
+mod coverage;
 mod screens;
 mod script;
 mod timelines;

@@ -3,7 +3,9 @@
 mod cgroup;
 mod containers;
 mod dump;
+mod held_up;
 mod lifecycle;
+mod never_seen;
 mod no_harm;
 mod privileges;
 mod puppet;

@@ -29,7 +29,7 @@ fn churning(version: Version) -> Result<Puppet> {
 }
 
 /// How many bytes of the program's code differ from its file.
-fn patched_bytes(target: &Puppet) -> Result<usize> {
+pub fn patched_bytes(target: &Puppet) -> Result<usize> {
     let process = Process::open(Pid(target.pid))?;
     let text = process.mappings()?.into_iter().find(|it| it.executable && it.inode != 0).unwrap();
     let mut in_memory = vec![0; (text.end.0 - text.start.0) as usize];

@@ -87,6 +87,20 @@ fn no_flipped_bit_changes_the_events_unnoticed() {
 }
 
 #[test]
+fn events_and_fields_that_a_later_release_adds_are_passed_over() {
+    let events = waiters([]);
+    let mut content = first_chunk(&encode(&events));
+    // Each record is a time, a code, a length and the fields. The last is `End`, with one field.
+    let (length_at, ending) = (content.len() - 2, content[content.len() - 1]);
+    assert_eq!(content[length_at - 1..=length_at], [21, 1]);
+    content.splice(length_at.., [3, ending, 0xaa, 0xbb]);
+    let time_at = length_at - 3;
+    content.splice(time_at..time_at, [0, 60, 2, 0xcc, 0xdd]);
+    let read = decode(&recording_of(2, &content), Window::default()).unwrap();
+    assert_eq!(read, (events, Replayed { cut_short: None, skipped: 1 }));
+}
+
+#[test]
 fn a_chunk_that_unpacks_to_too_much_is_refused() {
     let mut content = first_chunk(&encode(&waiters([])));
     assert!(decode(&recording_of(2, &content), Window::default()).is_ok());

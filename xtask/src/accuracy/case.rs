@@ -32,8 +32,9 @@ pub struct Expected {
     pub first: bool,
     pub culprit: Culprit,
     pub delay: Delay,
-    /// Echoes of the cause, which must not be reported as problems.
-    pub never: &'static [&'static str],
+    pub victim: Victim,
+    /// The further problems that the program really has. Any other is a false alarm.
+    pub also: &'static [&'static str],
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -46,6 +47,16 @@ pub enum Culprit {
     Collector,
 }
 
+#[derive(Clone, Copy, Debug)]
+pub enum Victim {
+    /// A goroutine in a function whose name starts with one of these.
+    In(&'static [&'static str]),
+    /// Work with no stack of its own: `timer` for a callback, or `thread`.
+    Bare(&'static str),
+    /// A pattern has none.
+    Nobody,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Delay {
     /// The medians agree within 25% or 3 ms.
@@ -54,8 +65,10 @@ pub enum Delay {
     EachEpisode,
     /// One stall that began before the capture and outlasts it.
     Endless,
-    /// The fixture's figure measures something else, such as a sum of waits.
-    Unjudged,
+    /// Each of the fixture's figures is a sum of waits, so the totals agree, within a factor of two.
+    Total,
+    /// A pattern's count agrees with the fixture's `occurrences`, within this factor.
+    Occurrences(f64),
 }
 
 /// The Go version that a fixture is built with, and the value of `--probes`.
@@ -119,7 +132,7 @@ impl Case {
     }
 
     /// Watches the program once its governor has settled under `options`.
-    pub(super) fn observe_trimmed(
+    pub fn observe_trimmed(
         &self,
         gmp_probe: &Path,
         go: Version,

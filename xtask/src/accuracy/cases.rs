@@ -1,6 +1,6 @@
 //! What gmp-probe must say about each program.
 
-use super::case::{Case, Culprit, Delay, Expected};
+use super::case::{Case, Culprit, Delay, Expected, Victim};
 
 const CGO: &str = "p_held_in_cgo";
 const SYSCALL: &str = "p_held_in_syscall";
@@ -14,7 +14,8 @@ const CONTENTION: &str = "cpu_contention";
 const NETPOLL: &str = "netpoll_starved";
 const RUNTIME_LOCK: &str = "runtime_lock_contention";
 
-const HOLDS: &[&str] = &[CGO, SYSCALL, RAW_SYSCALL, PAGE_FAULT, UNPREEMPTIBLE];
+/// `lightTraffic` is kept waiting too, at times a little longer than the victim.
+const VICTIMS: Victim = Victim::In(&["main.victim", "main.lightTraffic"]);
 
 /// A problem that comes first, with the fixture's culprit, once for each of the fixture's episodes.
 const fn top(kind: &'static str) -> Expected {
@@ -23,40 +24,53 @@ const fn top(kind: &'static str) -> Expected {
         first: true,
         culprit: Culprit::Declared,
         delay: Delay::EachEpisode,
-        never: &[],
+        victim: VICTIMS,
+        also: &[],
     }
+}
+
+/// As `top`, where what waits is a timer's callback.
+const fn callback(kind: &'static str) -> Expected {
+    Expected { victim: Victim::Bare("timer"), ..top(kind) }
 }
 
 /// A costly pattern, anywhere among the findings.
 const fn pattern(kind: &'static str) -> Expected {
-    Expected { first: false, delay: Delay::Unjudged, ..top(kind) }
+    Expected { first: false, delay: Delay::Occurrences(1.25), victim: Victim::Nobody, ..top(kind) }
 }
 
-const QUOTA: Expected = Expected { delay: Delay::Median, never: HOLDS, ..top(THROTTLED) };
-const NEIGHBOUR: Expected = Expected {
-    culprit: Culprit::Neighbour,
-    delay: Delay::Unjudged,
-    never: HOLDS,
-    ..top(CONTENTION)
+const QUOTA: Expected =
+    Expected { delay: Delay::Median, victim: Victim::Bare("thread"), ..top(THROTTLED) };
+const NEIGHBOUR: Expected =
+    Expected { kind: CONTENTION, culprit: Culprit::Neighbour, delay: Delay::Total, ..QUOTA };
+/// The goroutine that asked for the stop waits too.
+const STOP: Expected = Expected {
+    victim: Victim::In(&["main.victim", "main.bystander", "runtime.GC"]),
+    ..top(STOP_THE_WORLD)
 };
-const LOST_WAKEUP: Expected = Expected { never: HOLDS, ..top("lost_wakeup") };
-const SATURATED: Expected = Expected { delay: Delay::Unjudged, never: HOLDS, ..top(SHORTAGE) };
+const SATURATED: Expected = Expected {
+    delay: Delay::Median,
+    victim: Victim::In(&["main.main.func", "main.inParallel"]),
+    ..top(SHORTAGE)
+};
+/// Each blocked call holds a P until sysmon retakes it.
+const EXPLOSION: Expected = Expected { also: &[SYSCALL], ..pattern("thread_growth") };
+const HANDOFF: Expected = pattern("locked_thread_handoff");
+/// The fixture counts context switches, of which a wake makes one or two.
+const CHURN: Expected = Expected { delay: Delay::Occurrences(3.0), ..pattern("wake_churn") };
 
-/// One program for each mechanism. The tests run these in every setup.
+/// One program for each mechanism. The tests run these with an old Go and the newest.
 pub const CORE: &[Case] = &[
     Case::sick("cgo_p_held", top(CGO)),
     Case::sick("cgo_spin", top(CGO)),
     Case::sick("rawsyscall_block", top(RAW_SYSCALL)),
-    Case::sick("stw_tight_loop", top(STOP_THE_WORLD)),
+    Case::sick("stw_tight_loop", STOP),
     Case::sick("cfs_throttle", QUOTA),
     Case::sick("noisy_neighbour", NEIGHBOUR),
-    Case::sick(
-        "netpoll_starve",
-        Expected { delay: Delay::Median, never: &[SHORTAGE], ..top(NETPOLL) },
-    ),
-    Case::sick("thread_explosion", pattern("thread_growth")),
-    Case::sick("lockosthread_handoff", pattern("locked_thread_handoff")),
-    Case::sick("wakep_churn", pattern("wake_churn")),
+    Case::sick("netpoll_starve", Expected { delay: Delay::Median, ..top(NETPOLL) }),
+    Case::sick("thread_explosion", EXPLOSION),
+    Case::sick("lockosthread_handoff", HANDOFF),
+    Case::sick("wakep_churn", CHURN),
     Case::idle("ok_long_cgo"),
     Case::idle("ok_cancelled_timer"),
     Case::idle("ok_idle_server"),
@@ -64,7 +78,7 @@ pub const CORE: &[Case] = &[
 
 /// Other Ps, lengths, victims and culprits. The tests run each in one setup.
 pub const VARIATIONS: &[Case] = &[
-    Case::sick("held_in_c -victim timer", top(CGO)),
+    Case::sick("held_in_c -victim timer", callback(CGO)),
     Case::sick("held_in_c -victim ticker -by compute", top(CGO)),
     Case::sick("held_in_c -victim socket", top(CGO)),
     Case::sick("held_in_c -victim pipe -ps 2", top(CGO)),
@@ -72,60 +86,74 @@ pub const VARIATIONS: &[Case] = &[
     Case::sick("held_in_c -locked -hold 25ms", top(CGO)),
     Case::sick("held_in_c -ps 4 -hold 100ms", top(CGO)),
     // With many Ps, sysmon often retakes one before the last is held, and then nobody waits.
-    Case::sick("held_in_c -ps 16 -victim timer", Expected { delay: Delay::Unjudged, ..top(CGO) }),
+    Case::sick(
+        "held_in_c -ps 16 -victim timer",
+        Expected { delay: Delay::Median, ..callback(CGO) },
+    ),
     Case::sick("held_in_c -by direct-sleep", top(RAW_SYSCALL)),
     Case::sick("held_in_c -by direct-compute", top(UNPREEMPTIBLE)),
     Case::sick("held_in_syscall", top(SYSCALL)),
     Case::sick("held_in_syscall -ps 4 -victim socket", top(SYSCALL)),
     Case::sick("held_in_syscall -raw -hold 12ms", top(RAW_SYSCALL)),
     Case::sick("held_in_syscall -raw -victim syscall", top(RAW_SYSCALL)),
-    Case::sick("held_in_syscall -raw -ps 16 -victim timer", top(RAW_SYSCALL)),
+    Case::sick("held_in_syscall -raw -ps 16 -victim timer", callback(RAW_SYSCALL)),
     Case::sick("held_in_syscall -raw -ps 64 -hold 150ms", top(RAW_SYSCALL)),
     // The noise often keeps one P, so the two holds come in turn on the other: two stalls an episode.
     Case::sick(
         "held_in_syscall -raw -ps 2 -noisy",
-        Expected { delay: Delay::Median, ..top(RAW_SYSCALL) },
+        Expected { delay: Delay::Median, also: &[HANDOFF.kind], ..top(RAW_SYSCALL) },
     ),
     Case::sick(
         "held_in_syscall -raw -hold 4s",
         Expected { delay: Delay::Endless, ..top(RAW_SYSCALL) },
     ),
     Case::sick("held_in_syscall -busy", top(RAW_SYSCALL)),
-    Case::sick("c_callback", top(RAW_SYSCALL)),
+    Case::sick("c_callback", Expected { victim: Victim::In(&["crosscall2"]), ..top(RAW_SYSCALL) }),
+    Case::sick("cancelled_timers", top(RAW_SYSCALL)),
+    Case::sick("cancelled_timers -stopped 1000", top(RAW_SYSCALL)),
+    Case::sick("reused_goroutine", top(RAW_SYSCALL)),
     Case::sick("held_after_callback", top(CGO)),
-    Case::sick("woken_by_poller", LOST_WAKEUP),
-    Case::sick("woken_by_poller -raw -ps 4", LOST_WAKEUP),
+    Case::sick("woken_by_poller", callback("lost_wakeup")),
+    Case::sick("woken_by_poller -raw -ps 4", callback("lost_wakeup")),
     Case::sick("held_in_page_fault", top(PAGE_FAULT)),
     Case::sick("held_in_page_fault -send -ps 4", top(RUNTIME_LOCK)),
-    Case::sick("held_in_go -by loop -victim timer", top(UNPREEMPTIBLE)),
+    Case::sick("held_in_go -by loop -victim timer", callback(UNPREEMPTIBLE)),
     Case::sick("held_in_go -by memmove", top(UNPREEMPTIBLE)),
     // Between its calls of a megabyte each, the hash can be preempted.
-    Case::sick(
-        "held_in_go -by hash",
-        Expected { never: &[CGO, SYSCALL, RAW_SYSCALL], ..top(SHORTAGE) },
-    ),
+    Case::sick("held_in_go -by hash", top(SHORTAGE)),
     Case::sick("held_in_go -by recursion", top(SHORTAGE)),
-    Case::sick("held_in_go -by hog", Expected { never: HOLDS, ..top(SHORTAGE) }),
-    Case::sick("held_in_go -by hog -victim syscall", Expected { never: HOLDS, ..top(SHORTAGE) }),
+    Case::sick("held_in_go -by hog", top(SHORTAGE)),
+    Case::sick("held_in_go -by hog -victim syscall", top(SHORTAGE)),
     Case::sick("held_in_go -by yield -victim socket", top(NETPOLL)),
     Case::sick("held_in_go -by spin -victim socket", top(NETPOLL)),
     Case::sick("saturated_server", SATURATED),
-    Case::sick("gc_pressure", Expected { culprit: Culprit::Collector, ..SATURATED }),
-    Case::sick("stw_gc", top(STOP_THE_WORLD)),
-    Case::sick("stw_tight_loop -ps 64", top(STOP_THE_WORLD)),
-    Case::sick("stw_long_stopped", top(STOP_THE_WORLD)),
+    Case::sick(
+        "gc_pressure",
+        Expected {
+            culprit: Culprit::Collector,
+            victim: Victim::In(&["main.allocateBuffers", "main.victim", "runtime.gcAssist"]),
+            ..SATURATED
+        },
+    ),
+    Case::sick("stw_gc", STOP),
+    Case::sick("stw_tight_loop -ps 64", STOP),
+    Case::sick("stw_long_stopped", STOP),
     Case::sick("cfs_throttle -inherited -ps 16", QUOTA),
     Case::sick("cpu_hog", NEIGHBOUR),
-    Case::sick("thread_explosion -ps 16", pattern("thread_growth")),
-    Case::sick("thread_explosion -decoy", pattern("thread_growth")),
-    Case::sick("lockosthread_handoff -ps 1", pattern("locked_thread_handoff")),
-    Case::sick("wakep_churn -ps 64", pattern("wake_churn")),
+    Case::sick("thread_explosion -ps 16", EXPLOSION),
+    Case::sick("thread_explosion -decoy", EXPLOSION),
+    Case::sick("leaked_threads", pattern("thread_growth")),
+    Case::sick("lockosthread_handoff -ps 1", HANDOFF),
+    Case::sick("wakep_churn -ps 64", CHURN),
     Case::idle("ok_long_cgo -ps 2"),
     Case::idle("ok_nobody_waits -decoy context"),
     Case::idle("ok_nobody_waits -decoy reset"),
     Case::idle("ok_nobody_waits -decoy descriptor"),
     Case::idle("ok_busy -work syscalls"),
     Case::idle("ok_busy -work locked"),
+    Case::busy("ok_nothing_to_read -descriptor udp"),
+    Case::busy("ok_nothing_to_read -descriptor listener"),
+    Case::busy("ok_nothing_to_read -descriptor pipe"),
     Case::busy("ok_busy -work pingpong"),
     Case::busy("ok_busy -work gosched"),
     Case::busy("ok_busy -work gc"),

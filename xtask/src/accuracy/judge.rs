@@ -3,8 +3,8 @@
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value;
 
-use super::case::{Case, Culprit, Delay, Expected};
-use crate::harness::{Observation, items, millis, number, problems};
+use super::case::{Case, Culprit, Delay, Expected, Victim};
+use crate::harness::{Observation, items, median, millis, number, problems};
 
 /// gmp-probe's default. Every stall of twice this length must be caught.
 const THRESHOLD_MS: f64 = 5.0;
@@ -22,10 +22,11 @@ impl Case {
 
 fn judge_healthy(seen: &Observation) -> Result<()> {
     ensure!(number(&seen.report["capture"]["events"])? > 0.0, "no events were captured");
-    match problems(&seen.report)?.into_iter().next() {
-        Some(problem) => bail!("false alarm: {}", problem["kind"]),
-        None => Ok(()),
+    if let Some(problem) = problems(&seen.report)?.first() {
+        bail!("false alarm: {}", problem["kind"]);
     }
+    ensure!(seen.report["verdict"] == "ok", "no all-clear: {}", seen.report["remarks"]);
+    Ok(())
 }
 
 impl Expected {
@@ -46,11 +47,14 @@ impl Expected {
             );
             ensure!(finding["severity"] == "problem", "{} is only a note", self.kind);
         }
-        let is_echo = |problem: &&Value| self.never.iter().any(|&kind| problem["kind"] == kind);
-        if let Some(echo) = problems(&seen.report)?.into_iter().find(is_echo) {
-            bail!("{} is reported too, but is only an echo", echo["kind"]);
+        let is_real = |problem: &Value| {
+            problem == finding || self.also.iter().any(|&kind| problem["kind"] == kind)
+        };
+        if let Some(other) = problems(&seen.report)?.into_iter().find(|it| !is_real(it)) {
+            bail!("false alarm: {} too", other["kind"]);
         }
         self.culprit.judge(&finding["culprit"], &seen.figures)?;
+        self.victim.judge(&finding["waiting"])?;
         self.delay.judge(finding, seen)
     }
 }
@@ -71,43 +75,72 @@ impl Culprit {
     }
 }
 
-impl Delay {
-    fn judge(self, finding: &Value, seen: &Observation) -> Result<()> {
-        let (median, episodes) =
-            (millis(&finding["delay_ns"]["median"])?, number(&finding["episodes"])?);
-        let truth = match self {
-            Self::Unjudged => return Ok(()),
-            Self::Median => number(&seen.figures["victim_median_ms"])?,
-            Self::EachEpisode => median_of_longest(&seen.figures, episodes)?,
-            Self::Endless => millis(&seen.report["capture"]["duration_ns"])?,
-        };
-        ensure!(agree(median, truth), "a median delay of {median:.1} ms, against {truth:.1} ms");
-        let (least, most) = match self {
-            Self::Endless => (1, 1),
-            Self::EachEpisode => {
-                let delays = items(&seen.figures["victim_ms"])?;
-                let long =
-                    delays.iter().filter(|ms| ms.as_f64() >= Some(2.0 * THRESHOLD_MS)).count();
-                // On a shared machine, the odd episode really is the kernel's doing.
-                (long - long.div_ceil(10), delays.len() + 1)
+impl Victim {
+    fn judge(self, waiting: &Value) -> Result<()> {
+        let function = waiting["function"].as_str();
+        let right = match self {
+            Self::In(starts) => {
+                starts.iter().any(|start| function.is_some_and(|it| it.starts_with(start)))
             }
-            Self::Median | Self::Unjudged => return Ok(()),
+            Self::Bare(work) => waiting["work"] == work && function.is_none(),
+            Self::Nobody => waiting.is_null(),
         };
-        ensure!(
-            (least..=most).contains(&(episodes as usize)),
-            "{episodes} episodes, against {least} to {most}"
-        );
+        ensure!(right, "wrong victim: {waiting}");
         Ok(())
     }
 }
 
-/// The program's own median also counts the episodes that end below the threshold, which are no
-/// stalls; among a dozen, three of those move it by more than the tolerance. This is the median of
-/// as many of its longest episodes as gmp-probe reported.
-pub fn median_of_longest(figures: &Value, episodes: f64) -> Result<f64> {
-    let ascending = items(&figures["victim_ms"])?;
-    let longest = &ascending[ascending.len().saturating_sub(episodes as usize)..];
-    number(longest.get(longest.len() / 2).context("no episodes")?)
+impl Delay {
+    fn judge(self, finding: &Value, seen: &Observation) -> Result<()> {
+        let (median, episodes) =
+            (millis(&finding["delay_ns"]["median"])?, number(&finding["episodes"])?);
+        let own =
+            || items(&seen.figures["victim_ms"])?.iter().map(number).collect::<Result<Vec<_>>>();
+        match self {
+            Self::Occurrences(factor) => {
+                within(factor, episodes, number(&seen.figures["occurrences"])?)
+            }
+            Self::Total => within(2.0, millis(&finding["delay_ns"]["total"])?, own()?.iter().sum()),
+            Self::Endless => {
+                let length = millis(&seen.report["capture"]["duration_ns"])?;
+                ensure!(
+                    episodes == 1.0 && agree(median, length),
+                    "not one stall of {length:.0} ms"
+                );
+                Ok(())
+            }
+            Self::Median => judge_median(median, &own()?),
+            Self::EachEpisode => {
+                let own = own()?;
+                let long = own.iter().filter(|ms| **ms >= 2.0 * THRESHOLD_MS).count();
+                // On a shared machine, the odd episode really is the kernel's doing.
+                let (least, most) = (long - long.div_ceil(10), own.len() + 1);
+                ensure!(
+                    (least..=most).contains(&(episodes as usize)),
+                    "{episodes} episodes, against {least} to {most}"
+                );
+                judge_median(median, &own)
+            }
+        }
+    }
+}
+
+fn within(factor: f64, measured: f64, truth: f64) -> Result<()> {
+    ensure!(
+        (truth / factor..=truth * factor).contains(&measured),
+        "{measured:.0}, against {truth:.0}"
+    );
+    Ok(())
+}
+
+/// The truth is the median of the program's episodes that reach the threshold. Those under twice
+/// the threshold may be missed, so it can be as high as the median without them.
+fn judge_median(reported: f64, own: &[f64]) -> Result<()> {
+    let median_from = |least| median(own.iter().copied().filter(|ms| *ms >= least));
+    let low = median_from(THRESHOLD_MS).context("the program had no stall")?;
+    let truth = reported.clamp(low, median_from(2.0 * THRESHOLD_MS).unwrap_or(low));
+    ensure!(agree(reported, truth), "a median delay of {reported:.1} ms, against {truth:.1} ms");
+    Ok(())
 }
 
 /// Whether a delay in milliseconds is within 25% or 3 ms of the true one.
@@ -131,7 +164,7 @@ mod tests {
     use crate::accuracy::CORE;
 
     fn judged(command: &str, findings: Value) -> Result<()> {
-        let report = json!({"capture": {"events": 1}, "findings": findings});
+        let report = json!({"verdict": "ok", "capture": {"events": 1}, "findings": findings});
         let figures =
             json!({"culprit": "main.f", "victim_median_ms": 20.0, "victim_ms": [20.0, 20.0, 20.0]});
         CORE.iter()
@@ -142,7 +175,8 @@ mod tests {
 
     fn problem(kind: &str) -> Value {
         json!({"kind": kind, "severity": "problem", "episodes": 3,
-               "delay_ns": {"median": 24_000_000}, "culprit": {"function": "main.f"}})
+               "delay_ns": {"median": 24_000_000}, "culprit": {"function": "main.f"},
+               "waiting": {"work": "goroutine", "function": "main.victimHandler"}})
     }
 
     #[test]
@@ -155,6 +189,7 @@ mod tests {
             ("episodes", json!(1)),
             ("delay_ns", json!({"median": 26_000_000})),
             ("culprit", json!({"function": "main.g"})),
+            ("waiting", json!({"work": "goroutine", "function": "main.innocent"})),
         ] {
             let mut finding = problem("p_held_in_cgo");
             finding[field] = wrong;
@@ -164,10 +199,8 @@ mod tests {
 
     #[test]
     fn echoes_and_false_alarms_fail() {
-        assert!(judged("cfs_throttle", json!([problem("cpu_throttled")])).is_ok());
         assert!(
-            judged("cfs_throttle", json!([problem("cpu_throttled"), problem("p_held_in_cgo")]))
-                .is_err()
+            judged("cgo_p_held", json!([problem("p_held_in_cgo"), problem("p_shortage")])).is_err()
         );
         assert!(judged("ok_long_cgo", json!([])).is_ok());
         assert!(judged("ok_long_cgo", json!([problem("p_held_in_cgo")])).is_err());

@@ -6,6 +6,7 @@ use crate::{
     go::Version,
     harness::Process,
     host::Arch,
+    pgo,
 };
 use anyhow::Result;
 use clap::ValueEnum;
@@ -34,6 +35,10 @@ pub enum Build {
     CArchive,
     /// cgo, rewritten as conda and Nix do
     Patchelf,
+    /// With parts of the scheduler inlined
+    Pgo,
+    /// The culprit is in a Go plugin
+    Plugin,
 }
 
 impl Build {
@@ -42,12 +47,25 @@ impl Build {
     }
 
     pub fn calls_c(self) -> bool {
-        !matches!(self, Self::Plain | Self::Pie | Self::Trimpath | Self::Unoptimised)
+        !matches!(
+            self,
+            Self::Plain | Self::Pie | Self::Trimpath | Self::Unoptimised | Self::Pgo | Self::Plugin
+        )
+    }
+
+    pub fn exists_in(self, version: Version) -> bool {
+        self != Self::Pgo || version.minor >= pgo::OLDEST_MINOR
+    }
+
+    /// The function that holds the P. A plugin's package is named for its module.
+    pub fn culprit(self) -> &'static str {
+        if self == Self::Plugin { "fixture.hold" } else { "main.hold" }
     }
 
     fn fixture(self) -> Fixture {
         let modes: &[Mode] = match self {
-            Self::Plain | Self::Cgo | Self::Patchelf => &[],
+            Self::Plain | Self::Cgo | Self::Patchelf | Self::Plugin => &[],
+            Self::Pgo => &[Mode::Pgo],
             Self::Pie | Self::CgoPie => &[Mode::Pie],
             Self::Trimpath => &[Mode::Trimpath],
             Self::Unoptimised => &[Mode::Unoptimised],
@@ -57,7 +75,11 @@ impl Build {
             Self::CShared => &[Mode::CShared],
             Self::CArchive => &[Mode::CArchive],
         };
-        let name = if self.calls_c() { "holds_in_c" } else { "holds_in_syscall" };
+        let name = match self {
+            Self::Plugin => "holds_in_plugin",
+            _ if self.calls_c() => "holds_in_c",
+            _ => "holds_in_syscall",
+        };
         Fixture::program("binaries", name).modes(modes.iter().copied())
     }
 
@@ -92,7 +114,10 @@ impl Build {
             })?,
             _ => built.clone(),
         };
-        Ok(Program { library: (self == Self::CShared).then_some(built), executable })
+        let rule =
+            Fixture::new("rule", ["binaries/plugin"]).mode(Mode::Plugin).stripped().arch(arch);
+        let plugin = (self == Self::Plugin).then(|| rule.build(version)).transpose()?;
+        Ok(Program { library: (self == Self::CShared).then_some(built), plugin, executable })
     }
 }
 
@@ -118,6 +143,7 @@ pub struct Program {
     pub executable: PathBuf,
     /// What the executable loads, if the Go code is there.
     pub library: Option<PathBuf>,
+    pub plugin: Option<PathBuf>,
 }
 
 impl Program {
@@ -127,7 +153,7 @@ impl Program {
 
     pub fn command(&self) -> Command {
         let mut command = Command::new(&self.executable);
-        command.args(&self.library);
+        command.args(&self.library).args(&self.plugin);
         command
     }
 

@@ -211,3 +211,83 @@ fn proc(record: &ProcRecord) -> Proc {
         timers_unread: record.timers_unread,
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use bytemuck::bytes_of;
+    use gmp_probe_common::{
+        ids::{PId, Syscall},
+        kinds::SleepReason,
+        maps::Slot,
+        time::Nanos,
+    };
+
+    const TID: Tid = Tid(7);
+
+    fn decode(decoder: &mut Decoder, kind: RecordKind, body: &[u8]) -> Option<What> {
+        let header = Header { at: Timestamp(100), tid: TID, slot: Slot(0), kind, urgent: false };
+        let record = [bytes_of(&header), body].concat();
+        let (header, body) = split(&record)?;
+        decoder.decode(header, body)
+    }
+
+    #[test]
+    fn a_sleep_without_a_p_has_none_and_a_damaged_record_is_no_event() {
+        let reason = SleepReason::Netpoll;
+        let record = records::Sleep {
+            p: PId::NONE,
+            syscall: Syscall(281),
+            reason,
+            same_stack: false,
+            reserved: [0; 2],
+        };
+        let (decoder, bytes) = (&mut Decoder::default(), bytes_of(&record));
+        let sleep = Sleep { tid: TID, reason, syscall: Some(Syscall(281)), p: None, stack: None };
+        assert_eq!(decode(decoder, RecordKind::Sleep, bytes), Some(What::Sleep(sleep)));
+        assert_eq!(decode(decoder, RecordKind::Sleep, &bytes[1..]), None);
+        assert_eq!(decode(decoder, RecordKind::Sleep, &[0xff; size_of::<records::Sleep>()]), None);
+    }
+
+    #[test]
+    fn a_sample_has_as_many_ps_as_its_length_allows() {
+        let sched = SchedRecord { gomaxprocs: 9, global_len: 3, ..SchedRecord::default() };
+        let procs = [4, 5].map(|id| ProcRecord {
+            id: PId(id),
+            queue_tail: id.into(),
+            ..ProcRecord::default()
+        });
+        let body = [bytes_of(&sched), bytemuck::cast_slice(&procs)].concat();
+        let Some(What::Sample(sample)) = decode(&mut Decoder::default(), RecordKind::Sample, &body)
+        else {
+            panic!("no sample")
+        };
+        assert_eq!((sample.sched.gomaxprocs, sample.sched.global_len), (9, 3));
+        assert_eq!(
+            Vec::from_iter(sample.procs.iter().map(|it| (it.id.0, it.queue_len()))),
+            [(4, 4), (5, 5)]
+        );
+    }
+
+    #[test]
+    fn running_totals_become_what_is_new() {
+        let (mut decoder, since) = (Decoder::default(), Timestamp(1));
+        let losses = [5, 5, 12].map(|total| decoder.new_loss(Lost { since, total }));
+        assert_eq!(
+            losses,
+            [Some(What::Lost { since, count: 5 }), None, Some(What::Lost { since, count: 7 })]
+        );
+
+        let sums = |count| Sums {
+            preemptions: Sum { count, total: Nanos(count * 10) },
+            ..Sums::default()
+        };
+        let gain = |count| Some(What::Sums { tid: TID, sums: Box::new(sums(count)) });
+        assert_eq!(
+            [2, 2, 5].map(|count| decoder.new_sums(TID, &sums(count))),
+            [gain(2), None, gain(3)]
+        );
+        decoder.exit(TID);
+        assert_eq!(decoder.new_sums(TID, &sums(1)), gain(1), "a new thread has the tid");
+    }
+}

@@ -82,8 +82,11 @@ impl GoBinary {
             let offset = fields.into_iter().find_map(|it| sched_offset(address, it));
             offset.or_missing(format_args!("runtime.sched.{name} in {function}"))
         };
-        let nmspinning = first_field("nmspinning", "runtime.resetspinning")?;
-        let gcwaiting = first_field("gcwaiting", "runtime.gcstopm")?;
+        // PGO, which came with Go 1.20, can inline a function that has few callers out of existence.
+        let spinner = self.since(20, "runtime.resetspinning", "runtime.wakep");
+        let nmspinning = first_field("nmspinning", spinner)?;
+        let gcwaiting =
+            first_field("gcwaiting", self.since(20, "runtime.gcstopm", "runtime.findRunnable"))?;
         // Go 1.20 put `needspinning`, and with it padding, in front of the queue.
         let runq = nmspinning + if self.version.minor() < 20 { 4 } else { 12 };
         Ok(SchedLayout {

@@ -117,13 +117,14 @@ impl GoBinary {
     }
 
     /// `old` before go1.`minor`, and `new` from it on.
-    fn since<T>(&self, minor: u16, old: T, new: T) -> T {
+    pub(super) fn since<T>(&self, minor: u16, old: T, new: T) -> T {
         if self.version.minor() < minor { old } else { new }
     }
 
     fn runtime_code(&self) -> Result<RuntimeCode, BinaryError> {
         let required = |name| self.required_function(name).map(|function| function.code());
-        // The linker drops these from a program that never sleeps or sets a timer.
+        // The linker drops a function that nothing calls, or that PGO has inlined into every caller.
+        // Without one of these, a sleep or a wake only gets a more general label.
         let optional = |name| required(name).unwrap_or(CodeRange::default());
         Ok(RuntimeCode {
             find_runnable: required(self.since(
@@ -131,21 +132,21 @@ impl GoBinary {
                 "runtime.findrunnable",
                 "runtime.findRunnable",
             ))?,
-            stoplockedm: required("runtime.stoplockedm")?,
-            gcstopm: required("runtime.gcstopm")?,
+            stoplockedm: optional("runtime.stoplockedm"),
+            gcstopm: optional("runtime.gcstopm"),
             exitsyscall_no_p: required(self.since(
                 26,
                 "runtime.exitsyscall0",
                 "runtime.exitsyscallNoP",
             ))?,
-            wakep: required("runtime.wakep")?,
-            handoffp: required("runtime.handoffp")?,
-            injectglist: required("runtime.injectglist")?,
-            startlockedm: required("runtime.startlockedm")?,
-            start_the_world: required("runtime.startTheWorldWithSema")?,
-            resetspinning: required("runtime.resetspinning")?,
-            wake_net_poller: required("runtime.wakeNetPoller")?,
-            gosched: required("runtime.goschedImpl")?,
+            wakep: optional("runtime.wakep"),
+            handoffp: optional("runtime.handoffp"),
+            injectglist: optional("runtime.injectglist"),
+            startlockedm: optional("runtime.startlockedm"),
+            start_the_world: optional("runtime.startTheWorldWithSema"),
+            resetspinning: optional("runtime.resetspinning"),
+            wake_net_poller: optional("runtime.wakeNetPoller"),
+            gosched: optional("runtime.goschedImpl"),
             lock2: required("runtime.lock2")?,
             stop_the_world: required("runtime.stopTheWorldWithSema")?,
             for_each_p: required(self.since(22, "runtime.forEachP", "runtime.forEachPInternal"))?,
