@@ -22,7 +22,7 @@ pub struct Options {
     pub capacity: Capacity,
     /// Never sum sleeps in the kernel, even to keep to the budget.
     pub every_sleep: bool,
-    /// Whether `Probes::Auto` has any use for the detail layer.
+    /// Whether `Probes::Auto` has any use for the uprobes and futex hooks.
     pub detail: bool,
 }
 

@@ -22,9 +22,9 @@ impl Status {
     pub fn of_report(report: &Report, check: bool) -> Self {
         let was_last_chance = report.capture.ending == Some(Ending::TargetExited);
         match report.verdict {
-            Verdict::Problem | Verdict::Stopped => Self::of_check(check),
+            Verdict::Problem => Self::of_check(check),
             Verdict::Unsure if check || was_last_chance => Self::Failed,
-            Verdict::Unsure | Verdict::Ok => Self::Done,
+            Verdict::Unsure | Verdict::Stopped | Verdict::Ok => Self::Done,
         }
     }
 }

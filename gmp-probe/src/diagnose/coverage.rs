@@ -23,16 +23,29 @@ pub fn of(model: &Model) -> Coverage {
 }
 
 pub fn suffices(model: &Model) -> bool {
-    let Coverage { seen, unseen, sure_from } = of(model);
-    let missed: Nanos = unseen.values().copied().sum();
+    let (Coverage { seen, unseen, .. }, missed) = (of(model), unseen_total(model));
     // These come only while a P is kept from its timers or its poll, so they may well be stalls.
     let hid_work =
         [Gap::UnreadTimers, Gap::UnreadDescriptors].iter().any(|gap| unseen.contains_key(gap));
-    let was_there_at_attach = seen + missed == model.watched().len();
+    let has_one_runtime = model.program().is_some_and(|it| it.other_runtimes.is_empty());
+    has_one_runtime
+        && missed.share_of(seen + missed) <= MOST_UNSEEN
+        && !hid_work
+        && shortness(model).is_none()
+}
+
+/// Why a capture without gaps can still be too little.
+pub fn shortness(model: &Model) -> Option<String> {
+    let Coverage { seen, sure_from, .. } = of(model);
+    let was_there_at_attach = seen + unseen_total(model) == model.watched().len();
     let was_leaving = model.ending() == Some(Ending::TargetExited)
         && was_there_at_attach
         && seen < SHORTEST_LAST_LOOK;
-    seen >= sure_from && missed.share_of(seen + missed) <= MOST_UNSEEN && !hid_work && !was_leaving
+    (seen < sure_from || was_leaving).then(|| format!("A capture of {seen} is too short to judge."))
+}
+
+fn unseen_total(model: &Model) -> Nanos {
+    model.sight().gaps(model.watched().to).map(|(_, length)| length).sum()
 }
 
 pub fn remarks(model: &Model) -> impl Iterator<Item = String> {

@@ -16,6 +16,13 @@ pub fn on(model: &Model, delay: Delay) -> Vec<String> {
                 "{version} is untested; its layout passed every check against the live process."
             ),
         );
+        remark(
+            !program.other_runtimes.is_empty(),
+            format!(
+                "Another Go runtime in this process was not watched: {}.",
+                program.other_runtimes.join(", ")
+            ),
+        );
     }
     remark(
         model.ending() == Some(Ending::TargetExited),
@@ -56,6 +63,6 @@ pub fn on(model: &Model, delay: Delay) -> Vec<String> {
         format!("{} of delay has no known cause.", delay.unexplained),
     );
     remark(lost > 0, format!("The capture lost {}.", counted(lost, "event")));
-    remarks.extend(coverage::remarks(model));
+    remarks.extend(coverage::remarks(model).chain(coverage::shortness(model)));
     remarks
 }

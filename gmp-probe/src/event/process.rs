@@ -28,6 +28,8 @@ pub struct Program {
     pub go_version: String,
     pub go_version_tested: bool,
     pub gomaxprocs: u16,
+    /// The libraries with a Go runtime of their own, whose schedulers are not watched.
+    pub other_runtimes: Box<[String]>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]

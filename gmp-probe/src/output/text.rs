@@ -69,7 +69,7 @@ pub(super) fn headline(report: &Report) -> Option<Headline> {
         Verdict::Unsure => (
             "too little was seen for an all-clear",
             format!(
-                "A stall would have been seen for only {seen} of the {}; watch again.",
+                "It saw {seen} of the {}. The remarks say what was missed.",
                 report.capture.duration
             ),
         ),

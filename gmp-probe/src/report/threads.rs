@@ -14,7 +14,7 @@ use std::collections::BTreeMap;
 pub struct Wakes {
     pub by_cause: Vec<WakesByCause>,
     pub slowest: Vec<SlowWake>,
-    /// These two count only while the detail layer is on.
+    /// These two count only while the uprobes and futex hooks are on.
     pub handoffs_that_woke_nobody: u64,
     pub wakes_that_found_no_sleeper: u64,
 }

@@ -60,6 +60,11 @@ impl Target {
         self.process.name_now().unwrap_or_else(|| self.module.mapping.name())
     }
 
+    /// The libraries in the process that have a Go runtime of their own, which goes unwatched.
+    pub fn other_runtimes(&self) -> Vec<String> {
+        self.module.other_runtimes(&self.process)
+    }
+
     pub fn layout(&self) -> &GoLayout {
         &self.layout
     }

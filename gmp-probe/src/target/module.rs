@@ -13,6 +13,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+const MAX_OTHER_RUNTIMES: usize = 8;
 const MAX_FILES: usize = 2048;
 /// The kernel tells a parent that its child has called exec before it maps the new program.
 const EXEC_PATIENCE: Duration = Duration::from_millis(250);
@@ -51,6 +52,18 @@ impl GoModule {
             }
         }
         Err(TargetError::from_binary(process, BinaryError::NotGo))
+    }
+
+    /// The names of the libraries that have a scheduler of their own, as a plugin has not.
+    pub fn other_runtimes(&self, process: &Process) -> Vec<String> {
+        let has_runtime = |mapping: &Mapping| {
+            let elf = mapped_elf(process.open_mapping(mapping).ok()?, mapping).ok();
+            let binary = GoBinary::parse(elf.filter(Elf::has_sections)?).ok()?;
+            binary.runtime_function("runtime.schedinit").map(|_| mapping.name())
+        };
+        let (_, mappings) = code_mappings(process).unwrap_or_default();
+        let others = mappings.iter().take(MAX_FILES).filter(|it| it.inode != self.mapping.inode);
+        others.filter_map(has_runtime).take(MAX_OTHER_RUNTIMES).collect()
     }
 }
 

@@ -1,6 +1,7 @@
 //! Replays each accuracy case, and judges the report against what the program measured itself.
 
 use anyhow::{Result, ensure};
+use gmp_probe::model::Kind;
 use libtest_mimic::{Arguments, Trial};
 use std::process::{Command, ExitCode};
 use xtask::{
@@ -9,11 +10,23 @@ use xtask::{
 };
 
 fn main() -> ExitCode {
-    let trial = |name: String, test: Box<dyn FnOnce() -> Result<()> + Send>| {
-        Trial::test(name, || test().map_err(|fault| format!("{fault:#}").into()))
-    };
-    let cases = Recorded::all().map(|it| trial(it.name(), Box::new(move || replay(it))));
-    libtest_mimic::run(&Arguments::from_args(), cases.collect()).exit_code()
+    let cases = Recorded::all().map(|it| trial(it.name(), move || replay(it)));
+    let trials = cases.chain([trial("every kind has a case".into(), every_kind_has_a_case)]);
+    libtest_mimic::run(&Arguments::from_args(), trials.collect()).exit_code()
+}
+
+fn trial(name: String, test: impl FnOnce() -> Result<()> + Send + 'static) -> Trial {
+    Trial::test(name, || test().map_err(|fault| format!("{fault:#}").into()))
+}
+
+fn every_kind_has_a_case() -> Result<()> {
+    // No event leads to these. `dump` finds them, and has tests of its own.
+    const NOT_FROM_EVENTS: [Kind; 2] = [Kind::ProcessStopped, Kind::GoroutineGrowth];
+    for kind in Kind::ALL.into_iter().filter(|kind| !NOT_FROM_EVENTS.contains(kind)) {
+        let is_it = |it: Recorded| it.case.expected.is_some_and(|it| it.kind == kind.name());
+        ensure!(Recorded::all().any(is_it), "no case expects {kind}");
+    }
+    Ok(())
 }
 
 fn replay(recorded: Recorded) -> Result<()> {

@@ -100,3 +100,11 @@ fn a_thread_that_parked_for_a_stop_is_idle_once_the_world_runs() {
     let slept = |reason| thread.times.sleeps.by_reason[&reason].total.as_millis_f64().round();
     assert!(slept(reason) <= 1.0 && slept(SleepReason::Idle) >= 499.0, "{thread:?}");
 }
+
+#[test]
+fn a_process_whose_threads_are_all_held_is_stopped_and_rules_nothing_out() {
+    let mut script = Script::new(1);
+    [worker(0), SYSMON].into_iter().for_each(|tid| script.sleep(MS, tid, SleepReason::Stopped));
+    let report = script.report(END);
+    assert_eq!((report.verdict, report.ruled_out), (Verdict::Stopped, vec![]));
+}

@@ -95,6 +95,7 @@ impl Script {
             go_version: "go1.26.3".into(),
             go_version_tested: true,
             gomaxprocs,
+            other_runtimes: [].into(),
         };
         script.at(0, What::Program(Box::new(program)));
         script.at(0, What::Coverage(Coverage { sleeps: SleepsSeen::All, scheduler: true }));

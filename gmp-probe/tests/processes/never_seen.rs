@@ -1,11 +1,12 @@
 //! No all-clear, and no status 0, for what was not watched.
 
-use crate::puppet::{GMP_PROBE, Puppet, run};
+use crate::puppet::{GMP_PROBE, Puppet, json, run};
 use anyhow::Result;
 use std::{fs, process::Command, thread::sleep, time::Duration};
 use xtask::{
     go::{Toolchain, Version},
     harness::{Process, Signal, exclusive, millis, stripped_incident},
+    matrix::Build,
 };
 
 #[test]
@@ -73,5 +74,23 @@ fn a_launched_program_that_fails_gives_status_1() -> Result<()> {
     assert!(fs::read_to_string(scratch.path().join("report"))?.contains("verdict"));
     assert!(outcome.stderr.contains("the program failed"), "{}", outcome.stderr);
     assert_eq!(outcome.status.code(), Some(1));
+    Ok(())
+}
+
+#[test]
+fn a_second_go_runtime_is_named_and_a_plugin_is_none() -> Result<()> {
+    let (program, scratch) = (Build::CShared.stripped(Version::NEWEST)?, tempfile::tempdir()?);
+    let second = scratch.path().join("libsecond.so");
+    fs::copy(program.go_file(), &second)?;
+    let mut two = Process::spawn(program.command().env("LD_PRELOAD", &second))?;
+    two.await_stderr("ready")?;
+    for (target, is_named) in
+        [(two, true), (Build::Plugin.stripped(Version::NEWEST)?.start()?, false)]
+    {
+        let report =
+            json(Command::new(GMP_PROBE).args(["-d", "300ms", "-p", &target.pid().to_string()]))?;
+        assert_eq!(report["remarks"].to_string().contains("Another Go runtime"), is_named);
+        assert!(!is_named || report["verdict"] != "ok");
+    }
     Ok(())
 }

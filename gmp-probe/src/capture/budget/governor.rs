@@ -119,7 +119,7 @@ impl Governor {
         let own_rate = AIM * budget * basis.target_cpus.max(1.0);
         let bystander_rate = AIM * BYSTANDER_BUDGET * f64::from(basis.host_cpus);
         let own_ok = self.own.spend(cost.own(), span, own_rate);
-        // Bystanders gain nothing from shedding more than the detail layer.
+        // Bystanders gain nothing from shedding more than the uprobes and futex hooks.
         let bystanders_ok = self.bystanders.spend(cost.bystanders, span, bystander_rate)
             || self.level != Level::Full;
         let switch_rate = switches as f64 / span.as_secs_f64();

@@ -199,6 +199,7 @@ impl Watched {
                 go_version: target.go_version().to_string(),
                 go_version_tested: target.go_version().is_tested(),
                 gomaxprocs: target.gomaxprocs().ok()? as u16,
+                other_runtimes: target.other_runtimes().into(),
             })
         });
         let scheduler = program.is_some();

@@ -104,7 +104,7 @@ async fn serve(args: &Args, mut fleet: Fleet<'_>) -> Result<()> {
     let named = open_named(args.pid.iter().flat_map(|pids| &pids.0)).await?;
     let targets = if args.all { args.max_processes } else { named.len().try_into()? };
     let options = args.tracing.options(Capacity { targets, threads: MAX_THREADS });
-    // No metric comes from the detail layer.
+    // No metric comes from the uprobes and futex hooks.
     let mut collector = Collector::start(Options { detail: false, ..options })?;
     for target in named {
         let is_watched = watch(target, &mut collector, &mut fleet)?;

@@ -10,7 +10,7 @@ use gmp_probe_common::{
 /// Stages older than this belong to an attempt that woke nobody.
 const LONGEST_ATTEMPT: Nanos = Nanos::from_millis(20);
 
-/// When the waker passed each stage; never, where the detail layer did not see it.
+/// When the waker passed each stage; never, where the uprobes and futex hooks did not see it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Stages {
     pub handoffp: Timestamp,

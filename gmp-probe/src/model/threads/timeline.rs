@@ -61,7 +61,7 @@ pub struct Thread {
     pub(super) p: Option<PId>,
     /// When it last came back from a sleep.
     pub(in crate::model) resumed_at: Timestamp,
-    /// What the detail layer has seen of the wake that it is making, and of the one it awaits.
+    /// What the uprobes and futex hooks have seen of the wake that it is making, and of the one it awaits.
     pub(super) waking: Stages,
     pub(super) woken: Stages,
     /// The state is taken from /proc, and no event has borne it out.

@@ -13,7 +13,7 @@ pub struct WakeTotals {
     /// Slowest first.
     pub slowest: Vec<Chain>,
     pub threads_created: u64,
-    /// These two count only while the detail layer is on.
+    /// These two count only while the uprobes and futex hooks are on.
     pub idle_handoffs: u64,
     pub without_sleeper: u64,
 }

@@ -114,10 +114,10 @@ impl Waits {
                 certain,
             ));
         }
-        if let Some(front) = local.queue.front_mut() {
-            if std::mem::replace(&mut front.goroutine, proc.oldest) != proc.oldest {
-                front.first_seen = at;
-            }
+        if let Some(front) = local.queue.front_mut()
+            && std::mem::replace(&mut front.goroutine, proc.oldest) != proc.oldest
+        {
+            front.first_seen = at;
         }
         (local.head, local.tail, local.seen_at) = (proc.queue_head, proc.queue_tail, at);
 

@@ -102,7 +102,7 @@ fields! {
     }
     Container { id, name, pod; namespace }
     Coverage { sleeps, scheduler }
-    Program { name, go_version, go_version_tested, gomaxprocs }
+    Program { name, go_version, go_version_tested, gomaxprocs; other_runtimes }
     M { id, address }
     Sleep { tid, reason, syscall, p, stack }
     Wake { waker, woken, cause, p, new_thread, stack }
