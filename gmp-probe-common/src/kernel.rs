@@ -55,5 +55,7 @@ pub struct KernelLayout {
     pub pipe_capacity: u32,
     pub pipe_readers: u32,
     pub pipe_writers: u32,
-    pub reserved: u32,
+    pub file_dentry: u32,
+    pub dentry_name: u32,
+    pub eventfd_count: u32,
 }

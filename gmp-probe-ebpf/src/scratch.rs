@@ -19,6 +19,8 @@ pub struct Scratch {
     pub block: Block,
     pub window: Window,
     pub next_frame: Address,
+    /// The goroutine whose timer is latest in the last sample; null if none is late.
+    pub overdue_sleeper: Address,
     pub count: Count,
     /// How many more buried timers the sample in progress may read.
     pub timer_reads: Count,

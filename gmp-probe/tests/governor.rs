@@ -23,7 +23,7 @@ fn the_lowest_level_gives_the_same_verdict_and_says_what_it_shed() -> Result<()>
         ["cgo_spin", "rawsyscall_block", "cfs_throttle", "leaked_threads", "lockosthread_handoff"]
     {
         let case = CORE.iter().chain(VARIATIONS).find(|case| case.command == name).unwrap();
-        let seen = case.observe_trimmed(gmp_probe(), Version::NEWEST, &STARVED)?;
+        let seen = case.observe_briefly(gmp_probe(), Version::NEWEST, &STARVED)?;
         let cost = &seen.report["capture"]["cost"];
         assert!(cost["level"] == "summed" && cost["over_budget"] == true, "{name}: {cost}");
         assert_eq!(items(&cost["shed"])?.len(), 3, "{name}: {cost}");

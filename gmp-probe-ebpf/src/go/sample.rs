@@ -13,12 +13,20 @@ use gmp_probe_common::{
     layout::{GoLayout, Offset, P_HEAD_BYTES, RUN_QUEUE_SLOTS},
     records::{MAX_PROCS_PER_SAMPLE, ProcRecord},
     rules,
+    time::Nanos,
 };
 
 /// While a P is idle, work seldom waits, so fewer Ps are read.
 const PROCS_WHILE_IDLE: usize = 3;
 /// How many goroutines are no work.
 const BACKGROUND_GOROUTINES: u32 = 2;
+
+/// A queue of this length is a backlog.
+const BACKLOG: u32 = 16;
+/// These bits of the time are zero for 4 ms in each 34.
+const EIGHTH_OF_THE_TIME: u64 = 0b111 << 22;
+/// A timer that is this late is no longer just passing.
+const OVERDUE: Nanos = Nanos::from_millis(2);
 
 /// Sends a sample that starts with the P at `focus`, unless that is null.
 #[inline(always)]
@@ -145,14 +153,18 @@ fn describe_waiters(context: &mut Context, focus: Address) {
         return;
     }
     let held = !focus.is_null() && context.scratch.sample.sched.occasion != Occasion::Tick;
+    find_overdue(context);
     for index in 0..4 {
         let SampleRecord { sched, procs: [first, ..], .. } = &context.scratch.sample;
-        let goroutine = match index {
-            0 if first.oldest.is_null() => first.runnext.goroutine(),
-            0 => first.oldest,
-            1 => first.timer_goroutine,
-            2 => sched.global_head.goroutine(),
-            _ => sched.unpolled.goroutine(),
+        // In a backlog no goroutine is at the head twice, so some of the samples name one.
+        let is_backlog = first.queue_tail.wrapping_sub(first.queue_head) >= BACKLOG;
+        let (goroutine, has_waited) = match index {
+            0 if first.oldest.is_null() => (first.runnext.goroutine(), held),
+            0 => (first.oldest, held || is_backlog && context.now.0 & EIGHTH_OF_THE_TIME == 0),
+            1 if context.scratch.overdue_sleeper.is_null() => (first.timer_goroutine, held),
+            1 => (context.scratch.overdue_sleeper, true),
+            2 => (sched.global_head.goroutine(), held),
+            _ => (sched.unpolled.goroutine(), held),
         };
         // A `g` is reused, and a goroutine waits in many places, so a stack holds for one turn.
         let turn = runtime::turn(context.layout(), goroutine);
@@ -161,12 +173,26 @@ fn describe_waiters(context: &mut Context, focus: Address) {
         if !again {
             context.state.stacks_sent &= !bit;
         }
-        if !goroutine.is_null() && (again || held) && context.state.stacks_sent & bit == 0 {
+        if !goroutine.is_null() && (again || has_waited) && context.state.stacks_sent & bit == 0 {
             context.state.stacks_sent |= bit;
             // One that has just begun to run has no saved stack.
             if !user::<Address>(goroutine.field(context.layout().g.sched_sp)).is_null() {
                 stack::send_parked(context, goroutine, goroutine);
             }
+        }
+    }
+}
+
+routine!(fn find_overdue() = note_most_overdue);
+
+/// Of all the Ps in the sample.
+#[inline(always)]
+fn note_most_overdue(context: &mut Context) {
+    let (mut earliest, scratch) = (context.now - OVERDUE, &mut *context.scratch);
+    scratch.overdue_sleeper = Address::NULL;
+    for proc in scratch.sample.procs.iter().take(scratch.count.get()) {
+        if !proc.timer_goroutine.is_null() && proc.timer < earliest {
+            (earliest, scratch.overdue_sleeper) = (proc.timer, proc.timer_goroutine);
         }
     }
 }

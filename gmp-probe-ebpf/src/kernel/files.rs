@@ -8,11 +8,13 @@ use super::{memory, task::kernel};
 const FILE_TYPE: u16 = 0o170000;
 const SOCKET: u16 = 0o140000;
 const PIPE: u16 = 0o010000;
+const DEVICE: u16 = 0o020000;
+const EVENTFD: u64 = u64::from_ne_bytes(*b"[eventfd");
 const TCP_SYN_SENT: u8 = 2;
 const RCV_SHUTDOWN: u8 = 1;
 const SEND_SHUTDOWN: u8 = 2;
 
-/// The address of a `struct file`. One that is no socket or pipe never counts as ready.
+/// The address of a `struct file`.
 #[derive(Clone, Copy)]
 pub struct File(pub u64);
 
@@ -30,7 +32,13 @@ impl File {
                 let pipe = self.private_data();
                 buffers_in(pipe) != 0 || word(pipe, kernel!(pipe_writers)) == 0
             }
-            _ => false,
+            // Only its driver knows.
+            DEVICE => false,
+            _ if self.name() == EVENTFD => {
+                memory::kernel::<u64>(self.private_data(), kernel!(eventfd_count)) != 0
+            }
+            // A timerfd, a pidfd, inotify and their like are listed only when there is something to read.
+            _ => true,
         }
     }
 
@@ -60,6 +68,13 @@ impl File {
     fn kind(self) -> u16 {
         let inode = memory::kernel(self.0, kernel!(file_inode));
         memory::kernel::<u16>(inode, kernel!(inode_mode)) & FILE_TYPE
+    }
+
+    /// Its first eight bytes.
+    #[inline(always)]
+    fn name(self) -> u64 {
+        let dentry = memory::kernel(self.0, kernel!(file_dentry));
+        memory::kernel(memory::kernel(dentry, kernel!(dentry_name)), 0)
     }
 
     #[inline(always)]

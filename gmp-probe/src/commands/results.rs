@@ -204,7 +204,11 @@ impl Results {
             TextOrJson::Text.print(&report, |out| text::write(&report, out))?;
         }
         unless_reader_left(written)?;
-        Ok(Status::of_report(&report, self.check))
+        let status = Status::of_report(&report, self.check);
+        if status == Status::Failed {
+            log::warn!("too little was seen for a verdict; the report's remarks say why");
+        }
+        Ok(status)
     }
 }
 

@@ -28,7 +28,7 @@ fn it_shows_the_problem_opens_it_and_saves_it() -> Result<()> {
     let terminal = top(sick.pid(), &[])?;
     terminal.await_screen(&["PROBLEM p_held_in_cgo", "main.holdPInCgo", "CC", "sysmon"])?;
     terminal.press(&["Z", "Enter"])?;
-    terminal.await_screen(&["PAUSED", "enters C holding P0", "main.victimHandler"])?;
+    terminal.await_screen(&["PAUSED", "enters C holding P0", "Waiting  main."])?;
     terminal.press(&["s"])?;
     terminal.await_screen(&["saved top-"])?;
     terminal.press(&["q", "q"])?;

@@ -174,7 +174,7 @@ fn a_reused_pid_is_not_taken_for_the_target() -> Result<()> {
     signal(probe.process.pid(), Signal::CONT)?;
 
     assert!(status.contains(&format!("NSpid:\t{}\t500\n", second.pid)), "{status}");
-    let report = probe.report()?;
+    let report = probe.finish()?.json()?;
     assert!(sleeps(&report, "netpoll") < 50, "{}", report["threads"]);
     assert!(millis(&report["capture"]["duration_ns"])? < 600.0, "{}", report["capture"]);
     Ok(())

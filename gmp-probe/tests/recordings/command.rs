@@ -85,7 +85,7 @@ fn each_kind_of_bad_file_is_named() -> Result<()> {
     for (bytes, reason) in [
         (b"{\"schema\": 1}".to_vec(), "not a gmp-probe recording"),
         (Vec::new(), "empty"),
-        (changed(12), "format version 3"),
+        (changed(13), "format version 514"),
         (changed(16), "damaged at its start"),
         (changed(whole.len() - 1), "read the whole part with --to"),
     ] {

@@ -13,6 +13,8 @@ use crate::{
 
 /// A dozen episodes of most programs.
 const CAPTURE: Duration = Duration::from_secs(2);
+/// Enough for a problem, in a recording that is small enough to check in.
+const BRIEF_CAPTURE: Duration = Duration::from_millis(1200);
 const SETTLING: Duration = Duration::from_millis(400);
 
 #[derive(Clone, Copy, Debug)]
@@ -117,7 +119,7 @@ impl Case {
     pub fn observe(&self, gmp_probe: &Path, setups: &[Setup]) -> Result<Vec<Observation>> {
         // Building and starting are hard work, so all of that comes before the first probe.
         let targets: Vec<_> =
-            setups.iter().map(|setup| self.start(setup.go, &[])).collect::<Result<_>>()?;
+            setups.iter().map(|setup| self.start(setup.go, &[], CAPTURE)).collect::<Result<_>>()?;
         let mut watched = Vec::new();
         for (target, setup) in targets.into_iter().zip(setups) {
             let probe =
@@ -131,22 +133,24 @@ impl Case {
         watched.into_iter().map(|(target, probe)| target.finish(probe)).collect()
     }
 
-    /// Watches the program once its governor has settled under `options`.
-    pub fn observe_trimmed(
+    /// Watches the program briefly, once its governor has settled under `options`.
+    pub fn observe_briefly(
         &self,
         gmp_probe: &Path,
         go: Version,
         options: &[&str],
     ) -> Result<Observation> {
-        let mut target = self.start(go, &[Mode::Trimpath])?;
+        let mut target = self.start(go, &[Mode::Trimpath], BRIEF_CAPTURE)?;
         let probe = Probe::attach_open_ended(gmp_probe, target.pid(), options)?;
-        thread::sleep(SETTLING);
+        if !options.contains(&"--probes=all") {
+            thread::sleep(SETTLING);
+        }
         target.begin()?;
-        thread::sleep(CAPTURE);
+        thread::sleep(BRIEF_CAPTURE);
         target.finish(probe)
     }
 
-    fn start(&self, go: Version, modes: &[Mode]) -> Result<Target> {
+    fn start(&self, go: Version, modes: &[Mode], length: Duration) -> Result<Target> {
         let words: Vec<_> = self.command.split(' ').collect();
         let (name, flags) = (words[0], &words[1..]);
         let build =
@@ -160,7 +164,7 @@ impl Case {
                 thread::sleep(Duration::from_millis(400));
                 Target::Hung(fixture)
             }
-            _ => Target::Gated(Fixture::start_gated(&build()?, flags, CAPTURE)?),
+            _ => Target::Gated(Fixture::start_gated(&build()?, flags, length)?),
         })
     }
 }

@@ -53,8 +53,8 @@ const SATURATED: Expected = Expected {
     victim: Victim::In(&["main.main.func", "main.inParallel"]),
     ..top(SHORTAGE)
 };
-/// Each blocked call holds a P until sysmon retakes it.
-const EXPLOSION: Expected = Expected { also: &[SYSCALL], ..pattern("thread_growth") };
+/// Each blocked call holds a P until sysmon retakes it, and the threads crowd the CPUs as they wake.
+const EXPLOSION: Expected = Expected { also: &[SYSCALL, CONTENTION], ..pattern("thread_growth") };
 const HANDOFF: Expected = pattern("locked_thread_handoff");
 /// The fixture counts context switches, of which a wake makes one or two.
 const CHURN: Expected = Expected { delay: Delay::Occurrences(3.0), ..pattern("wake_churn") };
@@ -135,7 +135,8 @@ pub const VARIATIONS: &[Case] = &[
             ..SATURATED
         },
     ),
-    Case::sick("stw_gc", STOP),
+    // Its four GC workers can crowd a machine with fewer CPUs.
+    Case::sick("stw_gc", Expected { also: &[CONTENTION], ..STOP }),
     Case::sick("stw_tight_loop -ps 64", STOP),
     Case::sick("stw_long_stopped", STOP),
     Case::sick("cfs_throttle -inherited -ps 16", QUOTA),
@@ -154,6 +155,7 @@ pub const VARIATIONS: &[Case] = &[
     Case::busy("ok_nothing_to_read -descriptor udp"),
     Case::busy("ok_nothing_to_read -descriptor listener"),
     Case::busy("ok_nothing_to_read -descriptor pipe"),
+    Case::busy("ok_nothing_to_read -descriptor eventfd"),
     Case::busy("ok_busy -work pingpong"),
     Case::busy("ok_busy -work gosched"),
     Case::busy("ok_busy -work gc"),

@@ -66,7 +66,7 @@ impl Recorded {
         sh.write_file(self.file("json"), "")?;
         sh.remove_path(&recording)?;
         let options = [level, "--record", &recording.to_string_lossy()];
-        let seen = self.case.observe_trimmed(gmp_probe, self.go, &options)?;
+        let seen = self.case.observe_briefly(gmp_probe, self.go, &options)?;
         sh.write_file(self.file("json"), format!("{}\n", seen.figures))?;
         if let Err(fault) = self.case.judge(&seen) {
             announce(format_args!("{}: {fault:#}", self.name()));

@@ -95,7 +95,9 @@ pub fn layout(btf: &[u8], tick_period: Nanos) -> Result<KernelLayout> {
         pipe_capacity: at("pipe_inode_info.max_usage")?,
         pipe_readers: at("pipe_inode_info.readers")?,
         pipe_writers: at("pipe_inode_info.writers")?,
-        reserved: 0,
+        file_dentry: at("file.f_path.dentry")?,
+        dentry_name: at("dentry.d_name.name")?,
+        eventfd_count: at("eventfd_ctx.count")?,
     })
 }
 

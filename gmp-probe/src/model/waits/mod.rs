@@ -85,6 +85,12 @@ impl Waits {
         // What has been there since its holder fell asleep has certainly waited since.
         let certain = Interval::new(unseen.to, at);
 
+        // Whoever was at the head has waited in this queue for longer than those behind it.
+        let head = local.queue.front().filter(|_| !first_look);
+        if let Some(stack) = head.and_then(|it| self.waiters.stack_of(it.goroutine, it.first_seen))
+        {
+            local.queue.iter_mut().for_each(|open| open.wait.waiter = Some(stack.clone()));
+        }
         let left = proc.queue_head.wrapping_sub(local.head);
         while let Some(front) = local.queue.front()
             && let place = (front.key as u32).wrapping_sub(local.head)

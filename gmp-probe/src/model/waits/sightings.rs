@@ -45,7 +45,8 @@ impl Open {
 
     /// The wait so far, with its goroutine's stack.
     pub fn described(&self, waiters: &Waiters) -> Wait {
-        Wait { waiter: waiters.stack_of(self.goroutine, self.first_seen), ..self.wait.clone() }
+        let own = waiters.stack_of(self.goroutine, self.first_seen);
+        Wait { waiter: own.or_else(|| self.wait.waiter.clone()), ..self.wait.clone() }
     }
 
     pub fn sight(&mut self, at: Timestamp) {
