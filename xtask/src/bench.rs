@@ -1,6 +1,7 @@
 //! `cargo xtask bench`: what gmp-probe costs, beside other tracers. Run it on a quiet machine.
 
 mod bystander;
+mod crowd;
 mod footprint;
 mod live;
 mod overhead;
@@ -51,6 +52,8 @@ enum Part {
     Lost,
     /// The cost per event with 256 Ps against 2
     Ps,
+    /// The cost with 1,000 to a million goroutines, beside Go's goroutine profile
+    Goroutines,
     /// Start-up, exit and peak memory, with a 250 MB binary and with 10,000 threads
     Footprint,
     /// The kernel's part in each hit, from which gmp-probe works out its cost
@@ -80,6 +83,7 @@ pub fn run(options: &Options) -> Result<()> {
         Part::Bystander => bystander::run(&bench),
         Part::Lost => rates::lost_events(&bench),
         Part::Ps => rates::cost_by_ps(&bench),
+        Part::Goroutines => crowd::run(&bench),
         Part::Footprint => footprint::run(&bench),
         Part::Prices => prices::run(&bench),
         Part::Record => recording::cost(&bench),

@@ -19,4 +19,5 @@ pub mod rust;
 pub mod test;
 mod verdict;
 pub mod vm;
+pub mod waits;
 pub mod workspace;

@@ -10,6 +10,7 @@ pub mod snapshot;
 mod symbols;
 mod symbols_c;
 mod validate;
+pub mod waits;
 
 pub use error::TargetError;
 pub use module::GoModule;

@@ -50,11 +50,12 @@ impl Symboliser {
         // A goroutine that has yet to start is at the entry of the wrapper around `go f(x)`.
         let mut frames = self.frames_at(self.unwrapped(leaf));
         for return_address in skipped.into_iter().chain(callers.iter().copied()) {
-            let pc = match frames.last().map(|callee| callee.function.as_str()) {
+            let pc = match frames.last() {
                 // Frame pointers past mcall belong to a goroutine that has left the thread.
-                Some("runtime.mcall" | "runtime.goexit") => break,
-                // A signal handler faked these calls, at an instruction that has yet to run.
-                Some("runtime.asyncPreempt" | "runtime.sigpanic") => return_address,
+                Some(callee) if matches!(&*callee.function, "runtime.mcall" | "runtime.goexit") => {
+                    break;
+                }
+                Some(callee) if is_injected(callee) => return_address,
                 _ => Address(return_address.0.wrapping_sub(1)),
             };
             frames.extend(self.frames_at(pc));
@@ -99,6 +100,10 @@ impl Symboliser {
         entered.and_then(|wrapper| wrapper.wrapped()).unwrap_or(pc)
     }
 
+    pub(super) fn is_entry(&self, pc: Address) -> bool {
+        self.module.binary.function_at(pc).is_some_and(|function| function.code().start == pc)
+    }
+
     /// How far the Go function at `pc` has moved the stack pointer; zero for any other code.
     pub fn frame_bytes(&self, pc: Address) -> u32 {
         self.go_code_at(pc).and_then(|it| it.function_at(pc)?.frame_bytes(pc)).unwrap_or(0)
@@ -116,6 +121,11 @@ impl Symboliser {
                 && self.c_code.may_return_to(leaf, stack.leaf_return)
         }
     }
+}
+
+/// A signal handler fakes the call to these, at an instruction that has yet to run.
+pub(super) fn is_injected(callee: &Frame) -> bool {
+    matches!(&*callee.function, "runtime.asyncPreempt" | "runtime.sigpanic")
 }
 
 fn go_frame(location: &Location, origins: &OriginRules) -> Frame {

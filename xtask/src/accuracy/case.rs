@@ -8,7 +8,7 @@ use serde_json::Value;
 use crate::{
     fixture::{self, Mode},
     go::Version,
-    harness::{Fixture, LightLoad, Observation, Probe, Server},
+    harness::{Fixture, Load, Observation, Probe, Server},
 };
 
 /// A dozen episodes of most programs.
@@ -172,7 +172,7 @@ impl Case {
 enum Target {
     Gated(Fixture),
     Hung(Fixture),
-    Server(Server, Option<LightLoad>),
+    Server(Server, Option<Load>),
 }
 
 impl Target {
@@ -202,7 +202,7 @@ impl Target {
                 figures: fixture.finish()?,
             },
             Self::Server(_server, load) => {
-                load.map(LightLoad::stop).transpose()?;
+                load.map(Load::stop).transpose()?;
                 Observation {
                     report: probe.interrupt()?.succeeded()?.json()?,
                     figures: Value::Null,

@@ -115,7 +115,11 @@ impl Program {
     }
 
     pub fn set_runtime_trace(&mut self, on: bool) -> Result<()> {
-        self.0.send_line(if on { "trace" } else { "untrace" })?;
+        self.obey(if on { "trace" } else { "untrace" })
+    }
+
+    pub fn obey(&mut self, command: &str) -> Result<()> {
+        self.0.send_line(command)?;
         self.0.await_stdout("ok").map(drop)
     }
 }

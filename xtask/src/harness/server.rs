@@ -1,38 +1,47 @@
 //! Debian's stripped Go servers on loopback, and requests to them.
 
-use std::io::{Read, Write};
-use std::net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream};
+use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 use std::path::Path;
-use std::process::Command;
-use std::sync::mpsc::{self, RecvTimeoutError, Sender};
-use std::thread::{self, JoinHandle};
+use std::process::{Command, Stdio};
+use std::thread;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Result, ensure};
 use tempfile::TempDir;
 
-use super::Process;
 use super::process::PATIENCE;
+use super::{Load, Pace, Process, Request};
 use crate::{debian, host::Arch};
 
 pub struct Server {
     pub process: Process,
     pub address: SocketAddr,
     /// A request that does some of the server's usual work.
-    path: &'static str,
-    _state: TempDir,
+    request: Request,
+    state: TempDir,
 }
 
 impl Server {
     pub fn caddy() -> Result<Self> {
+        Self::caddy_with("respond hello", Stdio::piped())
+    }
+
+    /// A proxy that takes turns at `backends`, and logs each request to `log`.
+    pub fn caddy_proxy(backends: &[SocketAddr], log: Stdio) -> Result<Self> {
+        let backends: Vec<_> = backends.iter().map(SocketAddr::to_string).collect();
+        let proxy = format!("reverse_proxy {} {{\nlb_policy round_robin\n}}", backends.join(" "));
+        Self::caddy_with(&format!("log {{\noutput stdout\n}}\n{proxy}"), log)
+    }
+
+    fn caddy_with(directives: &str, stdout: Stdio) -> Result<Self> {
         let (state, address) = (TempDir::new()?, free_address()?);
         let config = state.path().join("Caddyfile");
-        let site = format!("http://{address} {{\nbind {}\nrespond hello\n}}", address.ip());
+        let site = format!("http://{address} {{\nbind {}\n{directives}\n}}", address.ip());
         std::fs::write(&config, format!("{{\nadmin off\nauto_https off\n}}\n{site}\n"))?;
-        let mut command = unpacked("caddy")?;
+        let mut command = unpacked("caddy", "caddy")?;
         command.args(["run", "--config"]).arg(config);
         command.env("XDG_CONFIG_HOME", state.path()).env("XDG_DATA_HOME", state.path());
-        Self::start(&mut command, state, address, "/")
+        Self::start(&mut command, stdout, state, address, Request::get("/"))
     }
 
     /// A Prometheus that scrapes only itself.
@@ -42,6 +51,14 @@ impl Server {
 
     /// A Prometheus that scrapes `target`, or else itself, and evaluates `rules` every second.
     pub fn prometheus_scraping(target: Option<SocketAddr>, rules: &[&Path]) -> Result<Self> {
+        Self::prometheus_with(target, rules, &[])
+    }
+
+    pub fn prometheus_with(
+        target: Option<SocketAddr>,
+        rules: &[&Path],
+        flags: &[&str],
+    ) -> Result<Self> {
         let (state, address) = (TempDir::new()?, free_address()?);
         let config = serde_json::json!({
             "global": {"scrape_interval": "1s", "evaluation_interval": "1s"},
@@ -51,28 +68,49 @@ impl Server {
             ],
         });
         std::fs::write(state.path().join("prometheus.yml"), config.to_string())?;
-        let mut command = unpacked("prometheus")?;
+        let mut command = unpacked("prometheus", "prometheus")?;
         command.current_dir(state.path()).arg(format!("--web.listen-address={address}"));
-        command.args(["--config.file=prometheus.yml", "--storage.tsdb.path=data"]);
-        Self::start(&mut command, state, address, "/api/v1/query?query=up")
+        command.args(["--config.file=prometheus.yml", "--storage.tsdb.path=data"]).args(flags);
+        Self::start(
+            &mut command,
+            Stdio::piped(),
+            state,
+            address,
+            Request::get("/api/v1/query?query=up"),
+        )
+    }
+
+    /// A cluster of one, whose usual request is a write. Its files are on a disk, which /tmp may not be.
+    pub fn etcd() -> Result<Self> {
+        let (state, address) = (TempDir::new_in("/var/tmp")?, free_address()?);
+        let (clients, peers) = (format!("http://{address}"), format!("http://{}", free_address()?));
+        let mut command = unpacked("etcd-server", "etcd")?;
+        command.current_dir(state.path()).args(["--data-dir", "data"]);
+        command.args(["--listen-client-urls", &clients, "--advertise-client-urls", &clients]);
+        command.args(["--listen-peer-urls", &peers, "--initial-advertise-peer-urls", &peers]);
+        command.args(["--initial-cluster", &format!("default={peers}")]);
+        let put =
+            Request { path: "/v3/kv/put", body: Some(r#"{"key": "a2V5", "value": "dmFsdWU="}"#) };
+        Self::start(&mut command, Stdio::piped(), state, address, put)
     }
 
     fn start(
         command: &mut Command,
+        stdout: Stdio,
         state: TempDir,
         address: SocketAddr,
-        path: &'static str,
+        request: Request,
     ) -> Result<Self> {
-        let mut process = Process::spawn(command)?;
+        let mut process = Process::spawn_writing_to(command, stdout)?;
         let deadline = Instant::now() + PATIENCE;
-        while let Err(error) = get(address, path) {
+        while let Err(error) = request.send(address) {
             if !process.is_running() {
                 return Err(error.context(process.finish()?.stderr));
             }
             ensure!(Instant::now() < deadline, "{command:?} does not answer: {error}");
             thread::sleep(Duration::from_millis(50));
         }
-        Ok(Self { process, address, path, _state: state })
+        Ok(Self { process, address, request, state })
     }
 
     pub fn pid(&self) -> u32 {
@@ -80,59 +118,34 @@ impl Server {
     }
 
     pub fn url(&self) -> String {
-        format!("http://{}{}", self.address, self.path)
+        format!("http://{}{}", self.address, self.request.path)
     }
 
     /// Fails unless the server answers a request now.
     pub fn check(&self) -> Result<()> {
-        get(self.address, self.path).map(drop)
+        self.request.send(self.address).map(drop)
     }
 
     /// About 50 requests a second, until dropped or for `limit`.
-    pub fn light_load(&self, limit: Duration) -> LightLoad {
-        let (address, path, deadline) = (self.address, self.path, Instant::now() + limit);
-        let (stop, stopped) = mpsc::channel();
-        let client = thread::spawn(move || {
-            while Instant::now() < deadline
-                && stopped.recv_timeout(Duration::from_millis(20)) == Err(RecvTimeoutError::Timeout)
-            {
-                get(address, path)?;
-            }
-            Ok(())
-        });
-        LightLoad { stop, client }
+    pub fn light_load(&self, limit: Duration) -> Load {
+        self.load(Pace::LIGHT, limit)
     }
-}
 
-pub struct LightLoad {
-    stop: Sender<()>,
-    client: JoinHandle<Result<()>>,
-}
+    pub fn load(&self, pace: Pace, limit: Duration) -> Load {
+        Load::start(self.address, self.request, pace, limit)
+    }
 
-impl LightLoad {
-    /// Fails if any request did.
-    pub fn stop(self) -> Result<()> {
-        drop(self.stop);
-        self.client.join().map_err(|_| anyhow!("the client panicked"))?
+    /// Where it keeps its files.
+    pub fn directory(&self) -> &Path {
+        self.state.path()
     }
 }
 
 /// Installing a server's package would enable its service too.
-fn unpacked(server: &str) -> Result<Command> {
-    Ok(Command::new(debian::unpack(server, Arch::HOST)?.join("usr/bin").join(server)))
+fn unpacked(package: &str, program: &str) -> Result<Command> {
+    Ok(Command::new(debian::unpack(package, Arch::HOST)?.join("usr/bin").join(program)))
 }
 
 fn free_address() -> Result<SocketAddr> {
     Ok(TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?)
-}
-
-/// The body of a successful answer.
-pub fn get(address: SocketAddr, path: &str) -> Result<String> {
-    let mut stream = TcpStream::connect(address)?;
-    stream.set_read_timeout(Some(PATIENCE))?;
-    stream.write_all(format!("GET {path} HTTP/1.0\r\nHost: {address}\r\n\r\n").as_bytes())?;
-    let mut response = String::new();
-    stream.read_to_string(&mut response)?;
-    ensure!(response.starts_with("HTTP/1.0 200"), "GET {path} from {address}: {response}");
-    Ok(response.split_once("\r\n\r\n").context("the answer has no body")?.1.into())
 }

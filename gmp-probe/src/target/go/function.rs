@@ -159,10 +159,14 @@ impl<'a> Function<'a> {
     }
 
     fn inline_index(&self, values: &PcValues, pc: Address) -> Option<u64> {
-        if self.record.pcdata_count <= PCDATA_INLINE_INDEX {
+        self.pcdata(PCDATA_INLINE_INDEX, values, pc)
+    }
+
+    pub(super) fn pcdata(&self, slot: u32, values: &PcValues, pc: Address) -> Option<u64> {
+        if self.record.pcdata_count <= slot {
             return None;
         }
-        let indices = self.table.elf.value(self.pcdata.plus(u64::from(PCDATA_INLINE_INDEX) * 4))?;
+        let indices = self.table.elf.value(self.pcdata.plus(u64::from(slot) * 4))?;
         values.get(indices, pc).map(u64::from)
     }
 
@@ -192,7 +196,7 @@ impl<'a> Function<'a> {
         Some(self.table.module.text.start.plus(offset.into()))
     }
 
-    fn funcdata(&self, slot: u8) -> Option<Address> {
+    pub(super) fn funcdata(&self, slot: u8) -> Option<Address> {
         let Pclntab { elf, module, .. } = self.table;
         if self.funcdata_count <= slot {
             return None;
@@ -205,7 +209,7 @@ impl<'a> Function<'a> {
         (offset != u32::MAX).then_some(module.funcdata_base?.plus(offset.into()))
     }
 
-    fn values(&self) -> PcValues<'a> {
+    pub(super) fn values(&self) -> PcValues<'a> {
         PcValues::new(self.table, self.code.start)
     }
 }

@@ -34,6 +34,15 @@ impl Fields<'_> {
         self.descriptor.size().or_missing(format_args!("the size of runtime.{}", self.name))
     }
 
+    /// The struct that a pointer field leads to.
+    pub(super) fn pointee(&self, path: &str, name: &'static str) -> Result<Self, BinaryError> {
+        let descriptor = self.descriptor.field(path).and_then(|(_, pointer)| pointer.element());
+        Ok(Self {
+            name,
+            descriptor: descriptor.or_missing(format_args!("the type runtime.{name}"))?,
+        })
+    }
+
     fn near(&self, path: &str) -> Result<Offset, BinaryError> {
         self.within(path, BLOCK_BYTES)
     }

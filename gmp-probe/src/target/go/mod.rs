@@ -15,12 +15,16 @@ mod histogram;
 mod layout;
 mod module_data;
 mod origin;
+mod outlook;
 mod pc_values;
 mod pclntab;
 mod probe_site;
 mod source;
+mod sql_layout;
+mod stack_map;
 mod types;
 mod version;
+mod wait_layout;
 
 pub use crate::event::Architecture;
 pub use c_symbols::CSymbols;
@@ -32,9 +36,13 @@ pub use globals::{AllGs, Globals};
 pub use histogram::TimeHistogram;
 pub use layout::{Fields, RuntimeStruct};
 pub use origin::OriginRules;
+pub use outlook::{Act, Outlook, Outlooks, Root, SqlHandle, Term, Verb};
 pub use probe_site::{ProbeSite, ProbeSites};
 pub use source::Source;
+pub use sql_layout::SqlLayout;
+pub use stack_map::FrameShape;
 pub use version::GoVersion;
+pub use wait_layout::WaitLayout;
 
 use error::OrUnsupported;
 use gmp_probe_common::{ids::Address, layout::CodeRange};
@@ -83,6 +91,13 @@ impl GoBinary {
     /// wrapper. These come early in the table; asking for one that is absent reads far into it.
     pub fn runtime_function(&self, name: &str) -> Option<Function<'_>> {
         self.table.function_named(name)
+    }
+
+    /// The entry of the function that the call before `return_address` names, if it names one.
+    pub fn direct_callee(&self, return_address: Address) -> Option<Address> {
+        let code = self.elf().value(Address(return_address.0.wrapping_sub(8)))?;
+        let callee = self.architecture().direct_callee(&code, return_address)?;
+        self.text().contains(callee).then_some(callee)
     }
 
     pub fn g_slot(&self) -> Result<GSlot, BinaryError> {

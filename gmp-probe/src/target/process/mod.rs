@@ -21,6 +21,7 @@ use proc_dir::{ProcDir, field};
 use procfs::process::{Stat, StatFlags};
 use rustix::{
     event::{PollFd, PollFlags, Timespec, poll},
+    fs::{AtFlags, FileType, StatxFlags, statx},
     io::Errno,
     process::{PidfdFlags, pidfd_open},
     thread::sched_getaffinity,
@@ -136,6 +137,24 @@ impl Process {
 
     pub fn memory(&self) -> Memory {
         Memory::of(self.pid)
+    }
+
+    /// A path, or what /proc shows in its place: `socket:[N]`, `pipe:[N]`.
+    pub fn descriptor_name(&self, descriptor: u32) -> Option<String> {
+        Some(sanitise(self.dir.link(&format!("fd/{descriptor}")).ok()?.as_os_str().as_bytes()))
+    }
+
+    /// Whether the descriptor is a pipe, with a name or without, or a terminal or other device.
+    pub fn is_stream(&self, descriptor: u32) -> bool {
+        let handle = self.dir.handle(&format!("fd/{descriptor}"));
+        let kind = |handle| {
+            // A file system that hangs must not hang us, so it is not asked for fresh facts.
+            let flags = AtFlags::EMPTY_PATH | AtFlags::STATX_DONT_SYNC;
+            Some(FileType::from_raw_mode(
+                statx(handle, "", flags, StatxFlags::TYPE).ok()?.stx_mode.into(),
+            ))
+        };
+        matches!(handle.ok().and_then(kind), Some(FileType::Fifo | FileType::CharacterDevice))
     }
 
     pub fn image(&self) -> Result<Image, ProcessError> {

@@ -1,9 +1,6 @@
 //! All goroutines, in groups.
 
-use super::{
-    GStatus, Goroutine, Reader, Stack, StackEnd, ThreadSnapshot,
-    block::{Block, pointers},
-};
+use super::{GStatus, Goroutine, Reader, Stack, StackEnd, ThreadSnapshot, block::pointers};
 use anyhow::{Context, Result, ensure};
 use gmp_probe_common::ids::{Address, GoId};
 use rustc_hash::FxHashMap;
@@ -106,7 +103,7 @@ impl Reader<'_> {
             let mut batch: Vec<_> = batch.into_iter().flatten().collect();
             if let CensusDepth::Stacks(threads) = depth {
                 for _ in 0..=RETRIES {
-                    for running in batch.extract_if(.., |it| is_on_its_stack(it)) {
+                    for running in batch.extract_if(.., |it| it.is_on_its_stack()) {
                         census.add(&running, stack_of_thread(&running, threads));
                     }
                     batch = self.add_unmoved(&batch, &mut census, &mut buffer)?;
@@ -123,12 +120,8 @@ impl Reader<'_> {
         addresses: &[Address],
         buffer: &mut Vec<u8>,
     ) -> Result<Vec<Option<Goroutine>>> {
-        let blocks =
-            self.memory.read_batch(addresses.iter().map(|&g| (g, self.g.bytes)), buffer)?;
-        let goroutines = addresses.iter().zip(blocks).map(|(&address, block)| {
-            Some(self.decode_goroutine(address, Block(block?))).filter(|g| g.status.is_live())
-        });
-        Ok(goroutines.collect())
+        let goroutines = self.goroutines_at(addresses, buffer)?.into_iter();
+        Ok(goroutines.map(|goroutine| goroutine.filter(|g| g.status.is_live())).collect())
     }
 
     /// Reads each stack, then each `g` again. Returns the new state of those that had changed.
@@ -156,10 +149,6 @@ impl Reader<'_> {
         }
         Ok(moved.into_iter().flatten().collect())
     }
-}
-
-fn is_on_its_stack(goroutine: &Goroutine) -> bool {
-    matches!(goroutine.status, GStatus::Running | GStatus::Copystack | GStatus::Unknown)
 }
 
 fn stack_of_thread(goroutine: &Goroutine, threads: &[ThreadSnapshot]) -> Stack {

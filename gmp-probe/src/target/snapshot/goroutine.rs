@@ -43,7 +43,8 @@ impl GStatus {
     }
 }
 
-/// Two copies are equal only if the goroutine did not run, and its stack did not move, between them.
+/// Two copies of a parked goroutine are equal only if it did not run, and its stack did not move,
+/// between them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Goroutine {
     pub address: Address,
@@ -53,6 +54,10 @@ pub struct Goroutine {
     pub start: Address,
     /// The return address of the call that its `go` statement made.
     pub created_at: Address,
+    /// Whose `go` statement that was. Zero before Go 1.21.
+    pub parent: GoId,
+    /// Its thread's `m`, while it runs or is in a call.
+    pub m: Address,
     pub(super) wait_reason: u8,
     /// On the target's clock. Zero until a collection has found it waiting.
     pub(super) waiting_since: u64,
@@ -65,10 +70,28 @@ pub struct Goroutine {
     turn: u8,
 }
 
+impl Goroutine {
+    /// Whether it has not run since `earlier`, though the collector may have moved its stack.
+    pub fn has_rested_since(&self, earlier: &Self) -> bool {
+        let place = |g: &Self| (g.id, g.status, g.turn, g.saved.pc, g.m);
+        place(self) == place(earlier) && !self.is_on_its_stack()
+    }
+
+    /// Equal for goroutines that are parked alike, and seldom for others.
+    pub fn shape(&self) -> (Address, Address, u64) {
+        (self.start, self.saved.pc, self.stack_high.0.wrapping_sub(self.saved.sp.0))
+    }
+
+    pub fn is_on_its_stack(&self) -> bool {
+        matches!(self.status, GStatus::Running | GStatus::Copystack | GStatus::Unknown)
+    }
+}
+
 pub(super) struct GoroutineFields {
     pub bytes: usize,
 
     lockedm: Offset,
+    parent_goid: Offset,
     sched_lr: Offset,
     waitreason: Offset,
     waitsince: Offset,
@@ -81,6 +104,7 @@ impl GoroutineFields {
             bytes: struct_bytes(&g)?,
 
             lockedm: g.offset("lockedm")?,
+            parent_goid: g.offset("parentGoid").unwrap_or(Offset::ABSENT),
             sched_lr: g.offset("sched.lr")?,
             waitreason: g.offset("waitreason")?,
             waitsince: g.offset("waitsince")?,
@@ -119,6 +143,8 @@ impl Reader<'_> {
             status,
             start: g.get(fields.startpc),
             created_at: g.get(fields.gopc),
+            parent: g.get(self.g.parent_goid),
+            m: g.get(fields.m),
             wait_reason: if waits { g.get(self.g.waitreason) } else { 0 },
             waiting_since: if waits || status == GStatus::Syscall {
                 g.get(self.g.waitsince)

@@ -5,10 +5,12 @@
 
 mod block;
 mod census;
+mod descend;
 mod goroutine;
 mod machine;
 mod scheduler;
 mod sleeper;
+mod stack_copy;
 mod thread;
 mod unwind;
 
@@ -16,6 +18,7 @@ pub use census::{Census, CensusDepth, GoroutineGroup, Members};
 pub use goroutine::{GStatus, Goroutine};
 pub use machine::{Machine, MachineFlags};
 pub use scheduler::{Processor, Scheduler};
+pub use stack_copy::{Activation, StackCopy};
 pub use thread::{Sleep, ThreadSnapshot};
 pub use unwind::{Stack, StackEnd};
 

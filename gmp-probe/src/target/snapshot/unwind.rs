@@ -1,6 +1,6 @@
 //! Walks Go stacks as the runtime's traceback does, by the frame sizes in pclntab.
 
-use super::Goroutine;
+use super::{Goroutine, stack_copy::word_in};
 use crate::target::{
     RawStack, Target,
     go::{Architecture, GoBinary},
@@ -12,7 +12,7 @@ use serde::Serialize;
 use std::cell::RefCell;
 
 /// As many as Go's goroutine profile keeps.
-const MAX_FRAMES: usize = 128;
+pub(super) const MAX_FRAMES: usize = 128;
 const MAX_CACHED_RULES: usize = 1 << 16;
 /// Where arm64's signal handler saves the link register before it fakes a call.
 const INJECTED_CALL_BYTES: u64 = 16;
@@ -62,10 +62,12 @@ impl Stack {
 
 /// How to leave the frame at one pc.
 #[derive(Clone, Copy)]
-struct Rule {
-    frame_bytes: u32,
+pub(super) struct Rule {
+    pub frame_bytes: u32,
+    /// Of its function.
+    pub entry: Address,
+    pub is_runtime: bool,
     kind: Kind,
-    is_entry: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -78,7 +80,7 @@ enum Kind {
 }
 
 pub(super) struct Unwinder<'t> {
-    binary: &'t GoBinary,
+    pub binary: &'t GoBinary,
     memory: Memory,
     rules: RefCell<FxHashMap<Address, Option<Rule>>>,
 }
@@ -96,20 +98,29 @@ impl<'t> Unwinder<'t> {
     pub fn walk_thread(&self, wait: KernelWait) -> Stack {
         // /proc does not show arm64's link register.
         let from = Registers { pc: wait.pc, sp: wait.sp, link: Address::NULL };
-        self.walk(from, false, |at| self.memory.read_pod(at).ok())
+        self.walk(from, false, |at| self.memory.read_pod(at).ok(), |_| {})
     }
 
     /// From where the goroutine last left its stack. `copy` holds the first bytes above that.
     pub fn walk_goroutine(&self, goroutine: &Goroutine, copy: &[u8]) -> Stack {
+        self.visit_goroutine(goroutine, copy, |_| {})
+    }
+
+    /// As [`Self::walk_goroutine`], showing `visit` each frame's registers.
+    pub fn visit_goroutine(
+        &self,
+        goroutine: &Goroutine,
+        copy: &[u8],
+        visit: impl FnMut(Registers),
+    ) -> Stack {
         let from = goroutine.saved;
-        let mut stack = self.walk(from, true, |at| {
+        let word_at = |at| {
             (from.sp..goroutine.stack_high).contains(&at).then_some(())?;
-            let copied = copy.get((at.0 - from.sp.0) as usize..).and_then(<[u8]>::first_chunk);
-            let copied = copied.map(|&word| Address(u64::from_ne_bytes(word)));
-            copied.or_else(|| self.memory.read_pod(at).ok())
-        });
+            word_in(copy, from.sp, at).or_else(|| self.memory.read_pod(at).ok())
+        };
+        let mut stack = self.walk(from, true, word_at, visit);
         // The saved pc follows a call, unless the goroutine has yet to start.
-        if self.rule(from.pc).is_some_and(|rule| !rule.is_entry) {
+        if self.rule(from.pc).is_some_and(|rule| rule.entry != from.pc) {
             stack.pcs[0].0 -= 1;
         }
         stack
@@ -120,6 +131,7 @@ impl<'t> Unwinder<'t> {
         from: Registers,
         was_saved: bool,
         word_at: impl Fn(Address) -> Option<Address>,
+        mut visit: impl FnMut(Registers),
     ) -> Stack {
         let mut pcs = Vec::with_capacity(16);
         let mut frame = from;
@@ -131,7 +143,8 @@ impl<'t> Unwinder<'t> {
             };
             // The runtime fakes some return addresses as a function's entry, where the byte before
             // belongs to another function.
-            pcs.push(frame.pc.plus((rule.is_entry && !pcs.is_empty()).into()));
+            pcs.push(frame.pc.plus((rule.entry == frame.pc && !pcs.is_empty()).into()));
+            visit(frame);
             // A goroutine's state is saved before the function that saves it switches stacks.
             let may_leave = rule.kind != Kind::SwitchesStack || (was_saved && pcs.len() == 1);
             match self.caller(frame, rule, &word_at) {
@@ -144,7 +157,7 @@ impl<'t> Unwinder<'t> {
         Stack { pcs, end }
     }
 
-    fn caller(
+    pub fn caller(
         &self,
         Registers { sp, link, .. }: Registers,
         rule: Rule,
@@ -168,14 +181,15 @@ impl<'t> Unwinder<'t> {
         })
     }
 
-    fn rule(&self, pc: Address) -> Option<Rule> {
+    pub fn rule(&self, pc: Address) -> Option<Rule> {
         let mut rules = self.rules.borrow_mut();
         if rules.len() >= MAX_CACHED_RULES {
             rules.clear();
         }
         *rules.entry(pc).or_insert_with(|| {
             let function = self.binary.function_at(pc)?;
-            let kind = match function.name()?.as_str() {
+            let name = function.name()?;
+            let kind = match name.as_str() {
                 "runtime.asyncPreempt" | "runtime.sigpanic" | "runtime.debugCallV2" => {
                     Kind::Injected
                 }
@@ -185,8 +199,8 @@ impl<'t> Unwinder<'t> {
                 _ if function.writes_sp() => Kind::SwitchesStack,
                 _ => Kind::Ordinary,
             };
-            let is_entry = pc == function.code().start;
-            Some(Rule { frame_bytes: function.frame_bytes(pc)?, kind, is_entry })
+            let (entry, is_runtime) = (function.code().start, name.starts_with("runtime."));
+            Some(Rule { frame_bytes: function.frame_bytes(pc)?, entry, is_runtime, kind })
         })
     }
 }

@@ -7,12 +7,12 @@ const G_REGISTER: u32 = 28;
 const CONDITION_LOWER_OR_SAME: u32 = 9;
 
 #[derive(Clone, Copy)]
-struct Instruction {
-    address: Address,
+pub struct Instruction {
+    pub address: Address,
     word: u32,
 }
 
-fn decode(code: &[u8], start: Address) -> Vec<Instruction> {
+pub fn decode(code: &[u8], start: Address) -> Vec<Instruction> {
     let words = code.as_chunks().0.iter().map(|&bytes| u32::from_le_bytes(bytes));
     words
         .zip(0..)
@@ -21,19 +21,19 @@ fn decode(code: &[u8], start: Address) -> Vec<Instruction> {
 }
 
 impl Instruction {
-    fn is(self, mask: u32, pattern: u32) -> bool {
+    pub fn is(self, mask: u32, pattern: u32) -> bool {
         self.word & mask == pattern
     }
 
-    fn bits(self, lowest: u32, count: u32) -> u32 {
+    pub fn bits(self, lowest: u32, count: u32) -> u32 {
         (self.word >> lowest) & ((1 << count) - 1)
     }
 
-    fn destination(self) -> u32 {
+    pub fn destination(self) -> u32 {
         self.bits(0, 5)
     }
 
-    fn base(self) -> u32 {
+    pub fn base(self) -> u32 {
         self.bits(5, 5)
     }
 
@@ -44,7 +44,7 @@ impl Instruction {
     }
 
     /// The result of `adrp`, or of the `adr` that linkers put in its place for erratum 843419.
-    fn page(self) -> Option<Address> {
+    pub fn page(self) -> Option<Address> {
         match self.word & 0x9f00_0000 {
             0x9000_0000 => Some(Address(self.address.0 & !0xfff).plus(self.distance() << 12)),
             0x1000_0000 => Some(self.address.plus(self.distance())),
@@ -53,7 +53,7 @@ impl Instruction {
     }
 
     /// What an `add` of an immediate, or a load or store, adds to its base register.
-    fn offset(self) -> Option<u64> {
+    pub fn offset(self) -> Option<u64> {
         let immediate = u64::from(self.bits(10, 12));
         if self.is(0xffc0_0000, 0x9100_0000) {
             return Some(immediate);

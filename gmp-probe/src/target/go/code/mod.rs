@@ -1,7 +1,7 @@
 //! What machine code says about data. A stripped binary names its functions but not its variables.
 
 mod amd64;
-mod arm64;
+pub(super) mod arm64;
 
 use super::{Architecture, Elf, Function};
 use gmp_probe_common::ids::Address;
@@ -58,6 +58,17 @@ impl Architecture {
             Self::Amd64 => amd64::g_slot(&code, start),
             Self::Arm64 => arm64::g_slot(&code, start, elf),
         }
+    }
+
+    /// What the code that ends at `end` calls, if it ends in a call of a constant address.
+    pub(super) fn direct_callee(self, code: &[u8; 8], end: Address) -> Option<Address> {
+        let [.., opcode, a, b, c, d] = *code;
+        let last = i32::from_le_bytes([a, b, c, d]);
+        let distance = match self {
+            Self::Amd64 => (opcode == 0xe8).then_some(last)?,
+            Self::Arm64 => (d >> 2 == 0x25).then_some((last << 6 >> 4) - 4)?,
+        };
+        Some(end.plus(i64::from(distance).cast_unsigned()))
     }
 
     /// Whether the code that ends at a supposed return address ends in a call.
