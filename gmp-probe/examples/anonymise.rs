@@ -40,9 +40,25 @@ fn anonymise(mut event: Event) -> Event {
         What::Wake(wake) => wake.stack.iter_mut().for_each(shorten_paths),
         What::Tick(tick) => tick.stack.iter_mut().for_each(shorten_paths),
         What::Waiter { stack, .. } => shorten_paths(stack),
+        What::Goroutines(sample) => {
+            for group in &mut sample.groups {
+                shorten_paths(&mut group.stack);
+                let is_path = |it: &&mut Arc<str>| it.starts_with('/');
+                group
+                    .endpoint
+                    .iter_mut()
+                    .filter(is_path)
+                    .for_each(|path| *path = last_parts(path).into());
+            }
+        }
         _ => {}
     }
     event
+}
+
+/// Enough of a data file's path to tell what it is.
+fn last_parts(path: &str) -> &str {
+    &path[path.rmatch_indices('/').nth(2).map_or(0, |(at, _)| at)..]
 }
 
 fn shorten_paths(stack: &mut Stack) {

@@ -37,12 +37,24 @@ pub struct Options {
     /// Print instead how many stalls near the threshold are caught
     #[arg(long)]
     recall: bool,
+    /// Judge instead the programs of fixtures/waits, and real servers whose goroutines are held up
+    #[arg(long)]
+    waits: bool,
     #[command(flatten)]
     product: harness::Product,
 }
 
 /// Prints the table, and fails if any run was wrong.
 pub fn run(options: &Options) -> Result<()> {
+    if options.waits {
+        let Options { filter, incident_runs, healthy_runs, .. } = options;
+        return crate::waits::run(
+            &options.product.binary()?,
+            filter,
+            *incident_runs,
+            *healthy_runs,
+        );
+    }
     let selected = |case: &&Case| {
         [case.command, expectation(case)].iter().any(|text| text.contains(&options.filter))
     };

@@ -9,6 +9,7 @@
 
 use crate::{
     cache, checksum,
+    debian::{Index, Suite},
     go::{Toolchain, Version},
     host::Arch,
     workspace,
@@ -155,11 +156,12 @@ impl Fixture {
     fn compile(&self, toolchain: &Toolchain, files: &[PathBuf], out: &Path) -> Result<()> {
         let sh = Shell::new()?;
         sh.change_dir(sh.create_dir(out.join("src"))?);
-        let mut calls_c = false;
+        let (mut calls_c, mut has_libraries) = (false, false);
         for file in files {
             sh.copy_file(file, ".")?;
             let source = sh.read_file(file)?;
             calls_c |= source.contains("\nimport \"C\"") || source.contains("\t\"plugin\"\n");
+            has_libraries |= imports_libraries(&source);
         }
         let minor = toolchain.version.minor;
         sh.write_file("go.mod", format!("module fixture\n\ngo 1.{minor}\n"))?;
@@ -185,8 +187,28 @@ impl Fixture {
         if cgo {
             build = build.env("CC", self.arch.gcc()?);
         }
+        if has_libraries {
+            let gopath = [("GO111MODULE", "off".into()), ("GOPATH", libraries()?)];
+            toolchain.go(&sh).arg("vet").envs(gopath.clone()).env("CGO_ENABLED", "0").run()?;
+            build = build.envs(gopath);
+        }
         Ok(build.run()?)
     }
+}
+
+/// Whether a Go file imports more than the standard library.
+pub fn imports_libraries(source: &str) -> bool {
+    ["\"github.com/", "\"golang.org/", "\"google.golang.org/"].iter().any(|it| source.contains(it))
+}
+
+/// A GOPATH with Debian's sources of x/sync, pgx and gRPC.
+fn libraries() -> Result<PathBuf> {
+    const PACKAGES: [&str; 3] =
+        ["golang-golang-x-sync-dev", "golang-github-jackc-pgx-v4-dev", "golang-google-grpc-dev"];
+    let unpack = |dir: &Path| {
+        Index::fetch(Suite::Backports, Arch::HOST)?.unpack_with_dependencies(&PACKAGES, dir)
+    };
+    Ok(cache::tool("go-libraries", unpack)?.join("usr/share/gocode"))
 }
 
 /// Whether `file` is part of every program in its folder: `harness*.go` and C headers are.

@@ -79,6 +79,10 @@ fn go(sh: &Shell) -> Result<()> {
         .partition(|file| sh.read_file(file).is_ok_and(|source| source.contains("\nfunc main()")));
     let gcc = Arch::HOST.gcc()?;
     for program in programs {
+        // These are vetted when they are built, since the libraries take a minute to fetch.
+        if fixture::imports_libraries(&sh.read_file(program)?) {
+            continue;
+        }
         let beside = helpers.iter().filter(|helper| helper.parent() == program.parent());
         let vet = toolchain.go(sh).arg("vet").arg(program).args(beside);
         vet.env("CGO_ENABLED", "1").env("CC", &gcc).run()?;

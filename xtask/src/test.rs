@@ -55,7 +55,7 @@ fn get_prerequisites() -> Result<()> {
     for version in Version::ALL {
         Toolchain::get(version)?;
     }
-    for server in ["caddy", "prometheus"] {
+    for server in ["caddy", "etcd-server", "prometheus"] {
         debian::unpack(server, Arch::HOST)?;
     }
     readers::provide_chromium()?;

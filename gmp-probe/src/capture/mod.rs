@@ -2,6 +2,7 @@
 
 pub mod bpf;
 mod budget;
+mod goroutines;
 mod options;
 mod probes;
 mod process;
@@ -33,6 +34,7 @@ use gmp_probe_common::{
     maps::Slot,
     time::{Nanos, Timestamp},
 };
+use goroutines::Sampling;
 use probes::{Attachments, tick::TickPlan};
 use process::{Watched, decode};
 use rustix::time::ClockId;
@@ -66,6 +68,7 @@ pub struct Collector {
     logger: EbpfLogger<&'static dyn log::Log>,
     governor: Governor,
     accounts: Accounts,
+    sampling: Arc<Sampling>,
     /// By slot.
     watched: Vec<Option<Watched>>,
     tick: TickPlan,
@@ -102,6 +105,7 @@ impl Collector {
             ring,
             logger,
             accounts: Accounts::open(clock.now(), &tables)?,
+            sampling: Sampling::new(options.threshold, options.budget),
             watched: (0..options.capacity.targets).map(|_| None).collect(),
             attachments,
             tables,
@@ -146,7 +150,9 @@ impl Collector {
         if let Some(target) = &target {
             self.attachments.follow(target);
         }
-        let mut watched = Watched::new(Slot(index as u16), process, target, self.governor.level())?;
+        self.sampling.share_out(self.pids().count() + 1, self.accounts.basis().target_cpus);
+        let (slot, level) = (Slot(index as u16), self.governor.level());
+        let mut watched = Watched::new(slot, process, target, level, self.sampling.clone())?;
         watched.begin(
             &mut self.tables,
             &mut self.attachments.programs,
@@ -349,7 +355,10 @@ impl Collector {
             return Ok(());
         }
         let before = self.governor.level();
-        let bill = self.accounts.settle(now, &self.tables, &self.attachments)?;
+        let mut bill = self.accounts.settle(now, &self.tables, &self.attachments)?;
+        let target_cpus = self.accounts.basis().target_cpus;
+        self.sampling.share_out(self.pids().count(), target_cpus);
+        bill.excuse(self.sampling.take_overdraft(bill.span, target_cpus));
         self.attachments.review_softirqs(self.accounts.softirq_rate, now);
         let level = self.governor.decide(bill, self.accounts.basis());
         self.fit_probes()?;

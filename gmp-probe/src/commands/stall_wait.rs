@@ -1,8 +1,8 @@
 //! Waits for a long stall, with the seconds that lead up to it at hand.
 
 use crate::{
-    diagnose::Trigger,
-    model::{Model, Observer, Stall},
+    diagnose::{Alarm, Trigger},
+    model::{Model, Observer, forward},
     recording::FlightRecorder,
 };
 use gmp_probe_common::time::Nanos;
@@ -19,14 +19,12 @@ impl StallWait {
     }
 
     /// Call it after each drain. The window holds the stall that it returns, until the next event.
-    pub fn poll(&mut self, model: &Model) -> Option<Stall> {
+    pub fn poll(&mut self, model: &Model) -> Option<Alarm> {
         self.window.keep_stalls_from(model.unsettled_since());
         self.trigger.poll(model)
     }
 }
 
 impl Observer for StallWait {
-    fn stall(&mut self, stall: &Stall) {
-        self.trigger.stall(stall);
-    }
+    forward!(|wait| Some(&mut wait.trigger));
 }

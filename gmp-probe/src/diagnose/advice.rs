@@ -28,6 +28,12 @@ pub fn summary(kind: Kind) -> &'static str {
         Kind::NetpollStarved => "Descriptors were ready and nobody polled them",
         Kind::RuntimeLockContention => "Work waited for Ps that slept on a runtime lock",
         Kind::LostWakeup => "Work waited beside an idle P, and no thread looked for it",
+        Kind::LockContention => "Goroutines waited for a lock",
+        Kind::Deadlock => "Goroutines wait for each other, and none can go on",
+        Kind::PoolExhausted => "Goroutines waited for a pool",
+        Kind::ChannelBacklog => "Goroutines waited to send on a full channel",
+        Kind::SlowPeer => "Goroutines waited for a peer",
+        Kind::SlowFileIo => "Goroutines waited for slow reads, writes or syncs of files",
         Kind::ThreadGrowth => "Blocking calls keep creating threads",
         Kind::LockedThreadHandoff => "LockOSThread forces a thread switch for each operation",
         Kind::WakeChurn => "Threads are woken and park again for little work",
@@ -139,6 +145,13 @@ pub fn remedies(kind: Kind, chief: Option<&Suspect>, model: &Model) -> Vec<Strin
             "Send the locked goroutine work in batches, or lock the thread only around the calls that need it.",
         ],
         Kind::WakeChurn => &["Hand over work in batches, or lower GOMAXPROCS if most Ps are idle."],
+        // Their advice follows from the chain.
+        Kind::LockContention
+        | Kind::Deadlock
+        | Kind::PoolExhausted
+        | Kind::ChannelBacklog
+        | Kind::SlowPeer
+        | Kind::SlowFileIo => &[],
         Kind::ProcessStopped => &[STOPPED],
         Kind::GoroutineGrowth => &[GOROUTINE_GROWTH],
     };

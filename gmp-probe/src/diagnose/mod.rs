@@ -1,6 +1,7 @@
 //! From the model's stalls and totals to findings, advice and the report.
 
 pub mod advice;
+pub mod chains;
 mod coverage;
 mod finding;
 mod groups;
@@ -17,7 +18,7 @@ mod trigger;
 
 pub use groups::StallGroups;
 pub use steps::{describe_steps, thread_name};
-pub use trigger::Trigger;
+pub use trigger::{Alarm, Trigger};
 
 use crate::{
     event::{Criteria, Event},
@@ -29,6 +30,7 @@ use patterns::Patterns;
 
 /// All that is kept of what a model finds. Let it observe the model, and then ask for the report.
 pub struct Diagnosis {
+    criteria: Criteria,
     groups: StallGroups,
     patterns: Patterns,
     long_events: LongEvents,
@@ -37,6 +39,7 @@ pub struct Diagnosis {
 impl Diagnosis {
     pub fn new(criteria: Criteria) -> Self {
         Self {
+            criteria,
             groups: StallGroups::new(criteria),
             patterns: Patterns::default(),
             long_events: LongEvents::new(criteria.threshold),
@@ -55,6 +58,8 @@ impl Diagnosis {
         findings.extend(self.patterns(model));
         // Stalls stay ahead of patterns, whose delays are sums of waits that nobody would notice.
         findings.sort_by_key(|finding| finding.severity);
+        let setting = chains::Setting::new(self.criteria, model.watched().from, delay);
+        chains::merge(&mut findings, chains::findings(model.goroutines(), setting));
         let (stopped, saw_enough) =
             (model.threads().stopped_since().is_some(), coverage::suffices(model));
         let verdict = match (findings.iter().any(Finding::is_problem), stopped, saw_enough) {
@@ -78,6 +83,8 @@ impl Diagnosis {
                 stopped,
             },
             verdict,
+            time_spent: chains::time_spent(model),
+            goroutines: chains::counts(model),
             ruled_out: if saw_enough && !stopped {
                 ruled_out::causes(model, &findings, delay)
             } else {

@@ -31,12 +31,22 @@ pub fn causes(model: &Model, findings: &[Finding], delay: Delay) -> Vec<RuledOut
     let holds: Vec<_> = holds.chain([Kind::UnpreemptibleCode, Kind::LostWakeup]).collect();
     // Delay that has no known cause may be any P's doing.
     let no_stall = || (delay.unexplained == Nanos::ZERO).then(|| "no stall".to_owned());
-    let candidates: [(_, &[Kind], _); 5] = [
+    // One sample may miss a queue, and fewer than this in a capture say too little.
+    const FEWEST_SAMPLES: u64 = 10;
+    let samples = model.goroutines().samples();
+    let no_queue =
+        (samples >= FEWEST_SAMPLES).then(|| format!("no lasting queue in {samples} samples"));
+    let queues = [Kind::LockContention, Kind::Deadlock, Kind::PoolExhausted, Kind::ChannelBacklog];
+    let no_queue = no_queue.filter(|_| {
+        model.goroutines().bottlenecks().iter().all(|it| it.samples == 0 || !it.doing.is_queueing())
+    });
+    let candidates: [(_, &[Kind], _); 6] = [
         ("CPU quota", &[Kind::CpuThrottled], quota),
         ("kernel run queue", &[Kind::CpuContention, Kind::CpuThrottled], run_queue),
         ("stop-the-world", &[Kind::SlowStopTheWorld], pauses),
         ("held Ps", &holds, no_stall()),
         ("busy Ps", &[Kind::PShortage, Kind::NetpollStarved], no_stall()),
+        ("locks, pools and channels", &queues, no_queue),
     ];
     let innocent = candidates
         .into_iter()

@@ -1,13 +1,23 @@
 //! Watches for a stall of a given length.
 
-use crate::model::{Cause, Model, Observer, Stall};
-use gmp_probe_common::time::Nanos;
+use crate::model::{Cause, Kind, Model, Observer, Stall, goroutines::Holdup};
+use gmp_probe_common::time::{Nanos, Timestamp};
+
+/// A stall of the scheduler or of goroutines that has reached the length.
+#[derive(Clone, Copy, Debug)]
+pub struct Alarm {
+    pub kind: Kind,
+    /// The same each time that one stall is reported.
+    pub began: Timestamp,
+    pub delay: Nanos,
+    pub ongoing: bool,
+}
 
 /// Observe a model with it, and [`Self::poll`] it after each drain. Only a stall with a known cause
 /// in the process or its CPUs counts: a stopped process or a paused machine is no finding.
 pub struct Trigger {
     length: Nanos,
-    fired: Option<Stall>,
+    fired: Option<Alarm>,
     longest: Nanos,
 }
 
@@ -17,7 +27,7 @@ impl Trigger {
     }
 
     /// A stall that has reached the length since the last call, or has done so and still goes on.
-    pub fn poll(&mut self, model: &Model) -> Option<Stall> {
+    pub fn poll(&mut self, model: &Model) -> Option<Alarm> {
         if let Some(pending) = model.ongoing_stall() {
             self.stall(&pending);
         }
@@ -28,15 +38,26 @@ impl Trigger {
     pub fn longest(&self) -> Nanos {
         self.longest
     }
+
+    fn note(&mut self, alarm: Alarm) {
+        self.longest = self.longest.max(alarm.delay);
+        if alarm.delay >= self.length {
+            self.fired.get_or_insert(alarm);
+        }
+    }
 }
 
 impl Observer for Trigger {
     fn stall(&mut self, stall: &Stall) {
-        if matches!(stall.cause, Cause::Found(_)) {
-            self.longest = self.longest.max(stall.delay());
-            if stall.delay() >= self.length {
-                self.fired.get_or_insert_with(|| stall.clone());
-            }
+        if let Cause::Found(kind) = stall.cause {
+            let (began, ongoing) = (stall.longest.during.from, stall.longest.ongoing);
+            self.note(Alarm { kind, began, delay: stall.delay(), ongoing });
+        }
+    }
+
+    fn holdups(&mut self, holdups: &[Holdup]) {
+        for Holdup { kind, episode, oldest, .. } in holdups.iter().filter(|it| it.is_stall) {
+            self.note(Alarm { kind: *kind, began: episode.from, delay: *oldest, ongoing: true });
         }
     }
 }

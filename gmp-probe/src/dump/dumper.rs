@@ -2,7 +2,7 @@
 
 use super::{
     Dump, DumpedProc, DumpedThread, Goroutines, SCHEMA, Subject, growing_groups,
-    growth::judged_span, stuck,
+    growth::judged_span, stuck, waits,
 };
 use crate::target::{
     Symboliser, Target,
@@ -40,6 +40,10 @@ impl<'t> Dumper<'t> {
         let duration = judged_span(&counts);
 
         let mut findings = standstill.findings(&reader, &snapshot, &mut symbols)?;
+        // Behind a stuck P or a stop, every wait lasts.
+        if findings.is_empty() {
+            findings = waits::findings(reader.target())?;
+        }
         findings.extend(growing_groups(&counts));
         findings.sort_by_key(|finding| finding.severity);
 

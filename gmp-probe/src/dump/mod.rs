@@ -5,6 +5,7 @@ mod goroutines;
 mod growth;
 mod holds;
 mod stuck;
+mod waits;
 
 pub use dumper::Dumper;
 pub use goroutines::{CreationSite, Goroutines, Group};
@@ -13,7 +14,7 @@ pub use growth::growing_groups;
 use crate::{
     event::{Architecture, Container, CpuLimit, Frame, Stack},
     model::Kind,
-    report::{Culprit, Finding, FindingKey, Severity},
+    report::{ChainLink, Culprit, Finding, FindingKey, Severity},
     target::{
         Symboliser, Target,
         process::CpuQuota,
@@ -68,6 +69,7 @@ fn in_brief<S: Serializer>(findings: &[Finding], out: S) -> Result<S::Ok, S::Err
         evidence: String,
         culprit: Option<&'a Arc<Frame>>,
         stack: &'a [Arc<Frame>],
+        chain: &'a [ChainLink],
         advice: String,
     }
     out.collect_seq(findings.iter().map(|it| Brief {
@@ -78,6 +80,7 @@ fn in_brief<S: Serializer>(findings: &[Finding], out: S) -> Result<S::Ok, S::Err
         evidence: it.evidence.join("; "),
         culprit: it.culprit.as_ref().and_then(Culprit::frame),
         stack: &it.stack,
+        chain: &it.chain,
         advice: it.advice.join(" "),
     }))
 }

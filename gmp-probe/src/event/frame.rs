@@ -1,7 +1,11 @@
 //! Symbolised stack frames, and the rule that picks the one to blame.
 
 use serde::Serialize;
-use std::{fmt, sync::Arc};
+use std::{
+    fmt,
+    hash::{Hash, Hasher},
+    sync::Arc,
+};
 
 /// Whose code a frame is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
@@ -43,8 +47,15 @@ impl fmt::Display for Frame {
 const GC_WORK: [&str; 3] = ["runtime.gcAssistAlloc", "runtime.gcBgMarkWorker", "runtime.bgsweep"];
 
 /// Frames, innermost first, and never none. Cheap to clone.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Stack(Arc<[Arc<Frame>]>);
+
+/// Lines tell stacks apart nearly as well as names do, at a fraction of the cost.
+impl Hash for Stack {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.0.iter().for_each(|frame| (frame.line, frame.function.len()).hash(state));
+    }
+}
 
 impl Stack {
     pub fn new(frames: Vec<Arc<Frame>>) -> Option<Self> {

@@ -1,6 +1,6 @@
 //! One look at what the goroutines are doing, and at who they wait for.
 
-use crate::frame::Stack;
+use super::Stack;
 use gmp_probe_common::{ids::Address, time::Nanos, vocabulary};
 use std::sync::Arc;
 

@@ -8,6 +8,7 @@ mod cost;
 mod coverage;
 mod criteria;
 mod frame;
+pub mod goroutines;
 pub mod latency;
 mod process;
 mod scheduler;
@@ -72,6 +73,8 @@ pub enum What {
     },
     Tick(Tick),
     Sample(Box<Sample>),
+    /// It may come a few tenths of a second after later events.
+    Goroutines(Box<goroutines::GoroutineSample>),
     /// Where a goroutine of the last sample is blocked.
     Waiter {
         goroutine: Address,

@@ -6,6 +6,7 @@
 
 mod cpu;
 mod distribution;
+pub mod goroutines;
 mod interval;
 mod observer;
 mod scheduler;
@@ -35,6 +36,7 @@ use gmp_probe_common::{
     kinds::{Role, SleepReason},
     time::{Nanos, Timestamp},
 };
+use goroutines::Goroutines;
 use stalls::{Evidence, Stalls};
 use waits::Waits;
 
@@ -57,6 +59,7 @@ pub struct Model {
     cpus: Cpus,
     waits: Waits,
     stalls: Stalls,
+    goroutines: Goroutines,
     totals: Totals,
 }
 
@@ -74,6 +77,7 @@ impl Model {
             cpus: Cpus::new(at, threshold),
             waits: Waits::new(threshold, host.tick_period, at),
             stalls: Stalls::new(at, threshold),
+            goroutines: Goroutines::new(threshold),
             totals: Totals::default(),
             host,
         }
@@ -134,6 +138,10 @@ impl Model {
         self.cpus.limit()
     }
 
+    pub fn goroutines(&self) -> &Goroutines {
+        &self.goroutines
+    }
+
     pub fn totals(&self) -> &Totals {
         &self.totals
     }
@@ -183,7 +191,11 @@ impl Model {
                 self.cpus.forget_thread(*tid);
                 scheduler.release(threads.exit(*tid, at, observer), *tid, at);
             }
-            What::Tick(tick) => scheduler.tick(tick, threads.tick(tick, at, observer), at),
+            What::Tick(tick) => {
+                scheduler.tick(tick, threads.tick(tick, at, observer), at);
+                self.goroutines.tick(tick, self.host.tick_period);
+            }
+            What::Goroutines(sample) => observer.holdups(self.goroutines.sample(sample, at)),
             What::Sample(sample) => self.sample(sample, at, observer),
             What::Waiter { goroutine, stack } => self.waits.describe(*goroutine, stack, at),
             What::Neighbours { tid, sightings } => self.cpus.note_neighbours(*tid, sightings),

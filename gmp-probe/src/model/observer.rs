@@ -1,6 +1,8 @@
 //! What the model tells those who draw, count or judge.
 
-use super::{Chain, Interval, Model, Pause, ProcSpan, Stall, Thread, ThreadState};
+use super::{
+    Chain, Interval, Model, Pause, ProcSpan, Stall, Thread, ThreadState, goroutines::Holdup,
+};
 use crate::event::Event;
 use gmp_probe_common::{ids::PId, sums::Sums};
 
@@ -22,6 +24,9 @@ pub trait Observer {
     /// Comes a few tenths of a second after the stall's end, when all the evidence is in.
     fn stall(&mut self, stall: &Stall) {}
 
+    /// What held goroutines up in one sample of them, which may be nothing.
+    fn holdups(&mut self, holdups: &[Holdup]) {}
+
     /// Short absences of a thread that make no spans and no wakes, since the kernel added them up.
     fn sums(&mut self, thread: &Thread, sums: &Sums) {}
 
@@ -40,6 +45,7 @@ macro_rules! forward {
             wake(chain: &$crate::model::Chain)
             pause(pause: &$crate::model::Pause)
             stall(stall: &$crate::model::Stall)
+            holdups(holdups: &[$crate::model::goroutines::Holdup])
             sums(thread: &$crate::model::Thread, sums: &gmp_probe_common::sums::Sums)
             event(event: &$crate::event::Event, model: &$crate::model::Model)
         );

@@ -1,6 +1,10 @@
 //! A dump as text: the verdict, then the Ps, the threads and the goroutines.
 
-use super::style::{GOOD, HEADING, labelled, or_dash, severity_label, table};
+use super::{
+    chains,
+    style::{GOOD, HEADING, labelled, or_dash, severity_label, table},
+    text::write_parts,
+};
 use crate::{
     dump::{Dump, DumpedThread, Group},
     event::{Frame, Stack},
@@ -59,16 +63,23 @@ fn verdict(out: &mut impl Write, dump: &Dump) -> io::Result<()> {
     if dump.findings.is_empty() {
         let growth =
             dump.duration.map(|span| format!(", and no group of goroutines grew in {span}"));
-        writeln!(out, "\n{GOOD}OK{GOOD:#}  No P is stuck{}", growth.unwrap_or_default())?;
+        writeln!(
+            out,
+            "\n{GOOD}OK{GOOD:#}  No P is stuck, nobody is queued for a lock, a pool or a channel{}",
+            growth.unwrap_or_default()
+        )?;
     }
-    for Finding { kind, severity, summary, evidence, culprit, advice, .. } in &dump.findings {
+    for finding @ Finding { kind, severity, summary, evidence, culprit, advice, .. } in
+        &dump.findings
+    {
         writeln!(
             out,
             "\n{}  {HEADING}{summary}{HEADING:#} [{}]",
             severity_label(*severity),
             kind.name()
         )?;
-        labelled(out, "  Evidence ", [evidence.join("; ")])?;
+        write_parts(chains::parts(finding), out)?;
+        labelled(out, "  Evidence ", (!evidence.is_empty()).then(|| evidence.join("; ")))?;
         labelled(out, "  Culprit  ", culprit)?;
         labelled(out, "  Try      ", advice)?;
     }

@@ -1,5 +1,6 @@
 //! Results, in each form that they can take.
 
+mod chains;
 pub mod doctor;
 pub mod dump;
 pub mod html;

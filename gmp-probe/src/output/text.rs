@@ -1,11 +1,12 @@
 //! The report as text: the verdict first, in plain ASCII that survives pasting.
 
 use super::{
+    chains,
     style::{BAD, DOUBTFUL, GOOD, HEADING, labelled, severity_label},
     text_tables,
 };
 use crate::{
-    model::{StepKind, Work},
+    model::{Kind, StepKind, Work},
     plural::counted,
     report::{
         Capture, Coverage, Culprit, Finding, Report, ReportedStep, Severity, Verdict, Waiting,
@@ -41,6 +42,7 @@ pub fn write(report: &Report, out: &mut impl Write) -> io::Result<()> {
         write_finding(finding, &report.capture, in_full, out)?;
     }
     writeln!(out)?;
+    chains::write_time_spent(report, out)?;
     let ruled_out: Vec<_> =
         report.ruled_out.iter().map(|it| format!("{} ({})", it.cause, it.evidence)).collect();
     labelled(out, "Ruled out  ", (!ruled_out.is_empty()).then(|| ruled_out.join(", ")))?;
@@ -73,18 +75,27 @@ pub(super) fn headline(report: &Report) -> Option<Headline> {
                 report.capture.duration
             ),
         ),
-        Verdict::Ok => (
-            "no scheduler problem",
-            match report.delay.explained_share {
+        Verdict::Ok => {
+            let scheduler = match report.delay.explained_share {
                 None => format!(
-                    "No work waited {sure_from} or more in the {seen} watched; shorter waits can be missed."
+                    "No work waited {sure_from} or more for the scheduler in the {seen} watched; shorter waits can be missed."
                 ),
                 Some(_) if report.findings.is_empty() => {
                     "The remarks account for what waited.".into()
                 }
                 Some(_) => "What waited is noted below.".into(),
-            },
-        ),
+            };
+            let title = match report.findings.first() {
+                Some(note) if note.kind == Kind::SlowPeer => {
+                    "no problem in this process, but its requests wait for a peer"
+                }
+                _ if report.goroutines.is_some() => {
+                    "no scheduler problem, and no lock, pool or channel holds requests up"
+                }
+                _ => "no scheduler problem",
+            };
+            (title, format!("{scheduler} {}", chains::next_step(report)))
+        }
     };
     Some(Headline { verdict, title, because })
 }
@@ -121,8 +132,13 @@ pub fn write_finding(
         finding.summary,
         finding.kind
     )?;
-    let mut parts = finding_parts(finding, capture, in_full).into_iter();
-    parts.try_for_each(|(label, paragraphs)| labelled(out, &format!("  {label:<9}"), paragraphs))
+    write_parts(finding_parts(finding, capture, in_full), out)
+}
+
+pub(super) fn write_parts(parts: Vec<Part>, out: &mut impl Write) -> io::Result<()> {
+    parts
+        .into_iter()
+        .try_for_each(|(label, paragraphs)| labelled(out, &format!("  {label:<9}"), paragraphs))
 }
 
 /// A label and its paragraphs, of which there may be none.
@@ -142,9 +158,17 @@ pub fn finding_parts(finding: &Finding, capture: &Capture, in_full: bool) -> Vec
         ("Harm", Vec::from_iter(harm.or_else(|| evidence.next()))),
         ("Culprit", notable.map(|(_, it)| format!("{}{}", it.culprit, shown(it.share))).collect()),
     ];
+    if in_full && finding.chain.is_empty() {
+        parts.push(("Waiting", finding.waiting.iter().map(Waiting::to_string).collect()));
+    } else if in_full {
+        // The chain shows the culprit, unless there are several or it is not the first holder.
+        let culprit = finding.culprit.as_ref().and_then(Culprit::frame);
+        let is_plain = finding.chain.iter().take(2).next_back().map(|link| &link.frame) == culprit;
+        let culprits = parts.pop().filter(|(_, named)| named.len() > 1 || !is_plain);
+        parts.extend(chains::parts(finding).into_iter().chain(culprits));
+    }
     if in_full {
         parts.extend([
-            ("Waiting", finding.waiting.iter().map(Waiting::to_string).collect()),
             ("Worst", finding.worst.iter().flat_map(|worst| step_lines(&worst.steps)).collect()),
             ("Evidence", evidence.collect()),
             ("Try", finding.advice.clone()),
@@ -154,6 +178,9 @@ pub fn finding_parts(finding: &Finding, capture: &Capture, in_full: bool) -> Vec
 }
 
 pub(super) fn harm(finding: &Finding, worst: &Worst, capture: &Capture) -> String {
+    if let Some(harm) = finding.harm {
+        return chains::harm(harm, worst);
+    }
     let at = capture.clock(worst.at).strftime("%T%.3f");
     let ongoing = if worst.ongoing { ", and still waiting" } else { "" };
     match finding.episodes {
@@ -229,6 +256,7 @@ impl Display for Waiting {
             Work::Timer => "a due timer",
             Work::Descriptor => "a ready descriptor",
             Work::Thread => "a runnable thread",
+            Work::Parked => "a blocked goroutine",
             Work::WorldStop => "the goroutine that asked for the stop",
         };
         match (&self.frame, self.tid) {

@@ -1,6 +1,6 @@
 //! What went wrong, who is to blame, and who waited.
 
-use super::Spread;
+use super::{ChainLink, Harm, Spread};
 use crate::{
     event::Frame,
     model::{Kind, StepKind, Work},
@@ -10,7 +10,7 @@ use gmp_probe_common::{
     time::Nanos,
 };
 use serde::Serialize;
-use std::sync::Arc;
+use std::{cmp::Ordering, sync::Arc};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -29,6 +29,10 @@ pub struct Finding {
     pub episodes: u64,
     #[serde(rename = "delay_ns")]
     pub delay: Spread,
+    /// Only for the kinds that come from samples of the goroutines, as is the chain.
+    pub harm: Option<Harm>,
+    /// From the victim to the root of its wait.
+    pub chain: Vec<ChainLink>,
     pub culprit: Option<Culprit>,
     pub stack: Vec<Arc<Frame>>,
     /// The culprit and the runners-up, with their shares of the delay.
@@ -53,6 +57,8 @@ impl Finding {
             summary: summary.into(),
             episodes: 0,
             delay: Spread::default(),
+            harm: None,
+            chain: Vec::new(),
             culprit,
             stack: Vec::new(),
             suspects: Vec::new(),
@@ -63,6 +69,11 @@ impl Finding {
             advice: Vec::new(),
             unsure: false,
         }
+    }
+
+    /// The more harmful comes first.
+    pub fn by_harm(&self, other: &Self) -> Ordering {
+        self.severity.cmp(&other.severity).then(other.delay.total.cmp(&self.delay.total))
     }
 
     pub fn is_problem(&self) -> bool {

@@ -4,11 +4,13 @@
 
 mod capture;
 mod finding;
+mod goroutines;
 mod scheduler;
 mod threads;
 
 pub use capture::{Capture, Coverage, Overhead, Probe};
 pub use finding::{Culprit, Finding, FindingKey, ReportedStep, Severity, Share, Waiting, Worst};
+pub use goroutines::{ChainLink, GoroutineCounts, Harm, Occupied, TimeSpent, WaitsOn};
 pub use scheduler::{Latency, LongCall, LongPause, Pauses, ProcReport, Queue, Scheduler};
 pub use threads::{
     SleepStats, Sleeps, SlowWake, ThreadReport, Times, Unlisted, Wakes, WakesByCause,
@@ -30,6 +32,10 @@ pub struct Report {
     pub verdict: Verdict,
     /// Most harmful first.
     pub findings: Vec<Finding>,
+    /// Largest first, without the idle goroutines.
+    pub time_spent: Vec<TimeSpent>,
+    /// None if they were not sampled.
+    pub goroutines: Option<GoroutineCounts>,
     pub ruled_out: Vec<RuledOut>,
     /// What the reader must know of this capture, as sentences.
     pub remarks: Vec<String>,

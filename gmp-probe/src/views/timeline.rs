@@ -3,14 +3,14 @@
 use crate::{
     event::{Coverage, Event, SleepsSeen, Stack, What},
     model::{
-        Cause, Chain, Interval, Model, Observer, Pause, ProcSpan, ProcState, SleepKind, Stall,
-        Suspect, Thread, ThreadState,
+        Cause, Chain, Interval, Kind, Model, Observer, Pause, ProcSpan, ProcState, SleepKind,
+        Stall, Suspect, Thread, ThreadState, goroutines::Holdup,
     },
 };
 use gmp_probe_common::{
     ids::{MId, PId, Tid},
     kinds::{Role, WakeCause},
-    time::Timestamp,
+    time::{Nanos, Timestamp},
 };
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
@@ -137,12 +137,23 @@ impl StallMark {
     }
 }
 
+/// Unbroken waiting for one lock, pool, channel, peer or disk.
+pub struct HoldupMark {
+    /// As it was when the most goroutines waited, but with the whole episode.
+    pub peak: Holdup,
+    pub longest: Nanos,
+}
+
 #[derive(Default)]
 pub struct Timeline {
     threads: FxHashMap<Tid, ThreadLane>,
     pub procs: BTreeMap<PId, Lane>,
     pub arrows: Vec<Arrow>,
     pub stalls: Vec<StallMark>,
+    /// By start and kind.
+    pub holdups: BTreeMap<(Timestamp, Kind), HoldupMark>,
+    /// The goroutines that are held up, by kind.
+    pub held_up: BTreeMap<Kind, Series>,
     pub pauses: Vec<Pause>,
     pub local_queues: BTreeMap<PId, Series>,
     pub global_queue: Series,
@@ -205,6 +216,14 @@ impl Observer for Timeline {
         }
         if self.items >= MAX_ITEMS {
             self.full_at.get_or_insert(event.at);
+        } else if let What::Goroutines(_) = event.what {
+            let holdups = model.goroutines().holdups();
+            holdups.iter().for_each(|holdup| _ = self.held_up.entry(holdup.kind).or_default());
+            for (kind, series) in &mut self.held_up {
+                let waiting: f64 =
+                    holdups.iter().filter(|it| it.kind == *kind).map(|it| it.waiting).sum();
+                self.items += usize::from(series.set(event.at, waiting.round() as u32));
+            }
         } else if let What::Sample(sample) = &event.what {
             for proc in &sample.procs {
                 let (queue, len) =
@@ -251,6 +270,21 @@ impl Observer for Timeline {
     fn pause(&mut self, pause: &Pause) {
         if self.admits(pause.during.from) {
             self.pauses.push(pause.clone());
+        }
+    }
+
+    fn holdups(&mut self, holdups: &[Holdup]) {
+        for holdup in holdups {
+            if !self.admits(holdup.episode.from) {
+                continue;
+            }
+            let new = || HoldupMark { peak: holdup.clone(), longest: Nanos::ZERO };
+            let mark = self.holdups.entry((holdup.episode.from, holdup.kind)).or_insert_with(new);
+            let weight = |it: &Holdup| (it.is_stall, it.culprit.is_some(), it.waiting);
+            if weight(holdup) > weight(&mark.peak) {
+                mark.peak = holdup.clone();
+            }
+            (mark.peak.episode, mark.longest) = (holdup.episode, mark.longest.max(holdup.oldest));
         }
     }
 

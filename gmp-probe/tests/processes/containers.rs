@@ -1,9 +1,6 @@
 //! A target in namespaces of every kind, seen from the host, from a sidecar and from inside.
 
-use crate::{
-    cgroup::Cgroup,
-    puppet::{GMP_PROBE, Puppet, assert_saw_naps, build, json, run, wrapped},
-};
+use crate::puppet::{GMP_PROBE, Puppet, assert_saw_naps, build, json, run, wrapped};
 use anyhow::Result;
 use gmp_probe::target::process::{CpuQuota, Process};
 use gmp_probe_common::ids::Pid;

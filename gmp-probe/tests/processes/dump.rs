@@ -1,16 +1,13 @@
 //! `gmp-probe dump`.
 
-use crate::{
-    cgroup::Cgroup,
-    puppet::{OLDEST_AND_NEWEST, Puppet, build, json, run, wrapped},
-};
+use crate::puppet::{OLDEST_AND_NEWEST, Puppet, build, json, run, wrapped};
 use anyhow::Result;
 use serde_json::{Value, json};
 use std::{collections::BTreeMap, path::Path, process::Command, thread::sleep, time::Duration};
 use xtask::{
     fixture::{Fixture, Mode},
     go::Version,
-    harness::{Process, Signal, exclusive, items},
+    harness::{Cgroup, Process, Signal, exclusive, items},
 };
 
 /// For goroutines that have been started to reach their waits.

@@ -1,9 +1,6 @@
 //! A target that changes while it is watched.
 
-use crate::{
-    cgroup::Cgroup,
-    puppet::{GMP_PROBE, Puppet, assert_saw_naps, build, run, sleeps, wrapped},
-};
+use crate::puppet::{GMP_PROBE, Puppet, assert_saw_naps, build, run, sleeps, wrapped};
 use anyhow::Result;
 use serde_json::Value;
 use std::{
@@ -14,7 +11,7 @@ use std::{
 use xtask::{
     fixture::{Fixture, Mode},
     go::Version,
-    harness::{Probe, Signal, exclusive, items, millis, problems},
+    harness::{Cgroup, Probe, Signal, exclusive, items, millis, problems},
 };
 
 const PAUSE: Duration = Duration::from_millis(500);

@@ -1,6 +1,5 @@
 //! gmp-probe against real processes: in containers, in trouble, and changing under it.
 
-mod cgroup;
 mod containers;
 mod dump;
 mod held_up;

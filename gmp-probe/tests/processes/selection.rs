@@ -1,13 +1,13 @@
 //! `gmp-probe list`, `--name` and `--container`, in a pid namespace that holds only the test's own.
 
-use crate::{
-    cgroup::Cgroup,
-    puppet::{GMP_PROBE, Puppet, build, json, run, wrapped},
-};
+use crate::puppet::{GMP_PROBE, Puppet, build, json, run, wrapped};
 use anyhow::Result;
 use serde_json::json;
 use std::{fs, process::Command};
-use xtask::{go::Version, harness::items};
+use xtask::{
+    go::Version,
+    harness::{Cgroup, items},
+};
 
 const LONG_NAME: &str = "checkout-service-with-a-long-name";
 

@@ -10,7 +10,7 @@ use serde_json::Value;
 use xshell::cmd;
 
 use super::{CORE, Case, VARIATIONS};
-use crate::{go::Version, harness, host::announce, workspace};
+use crate::{go::Version, harness, host::announce, waits, workspace};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Level {
@@ -85,12 +85,22 @@ pub struct Options {
 
 pub fn run(Options { filters, product }: &Options) -> Result<()> {
     let is_selected =
-        |it: &Recorded| filters.is_empty() || filters.iter().any(|part| it.name().contains(part));
-    let selected: Vec<_> = Recorded::all().filter(is_selected).collect();
-    ensure!(!selected.is_empty(), "no case matches; xtask/src/accuracy/cases.rs lists them");
+        |name: &str| filters.is_empty() || filters.iter().any(|part| name.contains(part));
+    let selected: Vec<_> = Recorded::all().filter(|it| is_selected(&it.name())).collect();
+    let waits: Vec<_> =
+        waits::recorded::NAMES.into_iter().filter(|name| is_selected(name)).collect();
+    ensure!(
+        selected.len() + waits.len() > 0,
+        "no case matches; xtask/src/accuracy/cases.rs lists them"
+    );
     let gmp_probe = product.binary()?;
     selected.iter().try_for_each(|it| it.record(&gmp_probe))?;
-    let (sh, recordings) = (workspace::shell()?, selected.iter().map(Recorded::recording));
+    waits.iter().try_for_each(|name| waits::recorded::record(name, &gmp_probe))?;
+    let sh = workspace::shell()?;
+    let recordings = selected
+        .iter()
+        .map(Recorded::recording)
+        .chain(waits.into_iter().map(waits::recorded::recording));
     Ok(cmd!(sh, "cargo run --quiet --release --example anonymise -- {recordings...}")
         .quiet()
         .run()?)

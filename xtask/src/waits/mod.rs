@@ -1,6 +1,7 @@
 //! `cargo xtask accuracy --waits`: how often gmp-probe is right about who holds goroutines up.
 
 mod programs;
+pub mod recorded;
 mod scenes;
 
 pub use programs::{PROGRAMS, Program, WITH_LIBRARIES};
@@ -59,7 +60,9 @@ pub fn run(
         let staged = (scene.stage)()?;
         let right = count(
             scene.name,
-            (0..runs).map(|_| scene.judge(&staged, &staged.observe(gmp_probe, &[])?)).collect(),
+            (0..runs)
+                .map(|_| scene.judge(&staged.cause, &staged.observe(gmp_probe, &[])?))
+                .collect(),
         );
         table.row(&[scene.name.replace('_', " "), right])?;
     }

@@ -1,6 +1,10 @@
 //! The programs of `fixtures/waits`, which know their own victim, culprit and waiting time.
 
-use std::{path::Path, process::Command, time::Duration};
+use std::{
+    path::{Path, PathBuf},
+    process::Command,
+    time::Duration,
+};
 
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
@@ -74,10 +78,22 @@ impl Program {
         }
     }
 
+    pub fn named(name: &str) -> Result<&'static Self> {
+        PROGRAMS
+            .iter()
+            .find(|it| it.name == name)
+            .with_context(|| format!("no program is named {name}"))
+    }
+
+    fn build(&self, version: Version) -> Result<PathBuf> {
+        fixture::Fixture::program("waits", self.name).stripped().build(version)
+    }
+
     pub fn start(&self, version: Version, length: Duration) -> Result<Fixture> {
-        let binary = fixture::Fixture::program("waits", self.name).stripped().build(version)?;
         Fixture::spawn(
-            Command::new(binary).arg(length.as_secs().to_string()).env("BLOCK_PROFILE", "1"),
+            Command::new(self.build(version)?)
+                .arg(length.as_secs().to_string())
+                .env("BLOCK_PROFILE", "1"),
         )
     }
 
@@ -89,9 +105,7 @@ impl Program {
         options: &[&str],
     ) -> Result<Vec<Observation>> {
         // A build beside a capture would show in it.
-        versions.iter().try_for_each(|&version| {
-            fixture::Fixture::program("waits", self.name).stripped().build(version).map(drop)
-        })?;
+        versions.iter().try_for_each(|&version| self.build(version).map(drop))?;
         let start = |&version| {
             let fixture = self.start(version, LENGTH)?;
             anyhow::Ok((Probe::attach_open_ended(gmp_probe, fixture.pid(), options)?, fixture))

@@ -22,12 +22,14 @@ pub struct Scene {
     pub stage: fn() -> Result<Staged>,
 }
 
+/// A field of a link of the first finding's chain, and a part of its text.
+pub type Cause = (String, String);
+
 /// The fields are dropped in this order.
 pub struct Staged {
     _load: Load,
     pub server: Server,
-    /// A field of a link of the first finding's chain, and a part of its text.
-    cause: (&'static str, String),
+    pub cause: Cause,
     _props: Box<dyn Any>,
 }
 
@@ -88,7 +90,7 @@ pub const HEALTHY: &[Scene] = &[
 ];
 
 impl Scene {
-    pub fn judge(&self, staged: &Staged, report: &Value) -> Result<()> {
+    pub fn judge(&self, cause: &Cause, report: &Value) -> Result<()> {
         if self.kinds.is_empty() {
             return is_healthy(report);
         }
@@ -97,7 +99,7 @@ impl Scene {
             self.kinds.iter().any(|kind| finding["kind"] == *kind),
             "the first finding is {finding:#}"
         );
-        chain_has(finding, staged.cause.0, &staged.cause.1)
+        chain_has(finding, &cause.0, &cause.1)
     }
 }
 
@@ -112,8 +114,8 @@ impl Staged {
         Self { _load: load, server, cause: Default::default(), _props: Box::new(()) }
     }
 
-    fn caused_by(mut self, field: &'static str, text: impl ToString) -> Self {
-        self.cause = (field, text.to_string());
+    fn caused_by(mut self, field: &str, text: impl ToString) -> Self {
+        self.cause = (field.into(), text.to_string());
         self
     }
 
@@ -140,8 +142,7 @@ fn etcd_on_a_slow_disk() -> Result<Staged> {
     let (cgroup, server) = (Cgroup::new("blkio")?, Server::etcd()?);
     cgroup.throttle_writes(server.directory(), 20)?;
     cgroup.admit(server.pid())?;
-    let files = server.directory().join("data/member");
-    Ok(loaded(server, CROWD).caused_by("path", files.display()).keeping(cgroup))
+    Ok(loaded(server, CROWD).caused_by("path", "member/").keeping(cgroup))
 }
 
 fn caddy_with_a_blocked_log() -> Result<Staged> {

@@ -37,6 +37,13 @@ pub struct Bill {
     pub switches: u64,
 }
 
+impl Bill {
+    /// Takes out a chore that keeps to the budget by itself, over a longer span.
+    pub fn excuse(&mut self, chore: Nanos) {
+        (self.cost.collector, self.chores) = (self.cost.collector - chore, self.chores - chore);
+    }
+}
+
 /// What the budgets are shares of.
 #[derive(Clone, Copy)]
 pub struct Basis {

@@ -14,6 +14,7 @@ use super::{
         tables::{Admission, Tables},
     },
     budget::governor,
+    goroutines::{SamplerThread, Sampling},
     probes::tick::TickPlan,
 };
 use crate::{
@@ -48,7 +49,8 @@ enum Code {
     /// It has just called exec.
     Unread,
     Starting(Box<Starting>),
-    Go(Box<Target>),
+    /// The sampler is there once the program has been introduced, if a thread could be had.
+    Go(Arc<Target>, Option<SamplerThread>),
     /// Nothing to do until the next exec.
     Other,
 }
@@ -66,6 +68,7 @@ pub struct Watched {
     decoder: Decoder,
     live_threads: LiveThreads,
     gauges: Gauges,
+    sampling: Arc<Sampling>,
     preempt_signals: u64,
     last_record: Timestamp,
     last_exit: Timestamp,
@@ -84,6 +87,7 @@ impl Watched {
         process: Arc<Process>,
         target: Option<Target>,
         level: Level,
+        sampling: Arc<Sampling>,
     ) -> Result<Self> {
         let mut watched = Self {
             slot,
@@ -95,6 +99,7 @@ impl Watched {
             decoder: Decoder::default(),
             live_threads: LiveThreads::default(),
             gauges: Gauges::open(&process, target.as_ref())?,
+            sampling,
             preempt_signals: 0,
             last_record: Timestamp::NEVER,
             last_exit: Timestamp::NEVER,
@@ -121,7 +126,7 @@ impl Watched {
     }
 
     pub fn target(&self) -> Option<&Target> {
-        if let Code::Go(target) = &self.code { Some(target) } else { None }
+        if let Code::Go(target, _) = &self.code { Some(target) } else { None }
     }
 
     pub fn is_starting(&self) -> bool {
@@ -186,7 +191,7 @@ impl Watched {
             ..TargetConfig::reading(*target.layout())
         };
         self.decoder.stacks = Some(Stacks::new(target.symboliser()));
-        self.code = Code::Go(Box::new(target));
+        self.code = Code::Go(Arc::new(target), None);
         Ok(())
     }
 
@@ -207,7 +212,12 @@ impl Watched {
             .into_iter()
             .for_each(|program| self.send(at, What::Program(Box::new(program)), sink));
         self.cover(scheduler, at, sink);
-        if let (Code::Go(target), Some(stacks)) = (&self.code, &mut self.decoder.stacks) {
+        if let Code::Go(target, sampler) = &mut self.code {
+            let started = SamplerThread::start(target.clone(), self.sampling.clone());
+            *sampler =
+                started.inspect_err(|error| log::warn!("cannot sample goroutines: {error:#}")).ok();
+        }
+        if let (Code::Go(target, _), Some(stacks)) = (&self.code, &mut self.decoder.stacks) {
             seed::threads(target, stacks, |what| {
                 self.live_threads.note(&what);
                 sink(self.process.pid(), Event { at, what });
@@ -348,6 +358,7 @@ impl Watched {
 
     /// After each drain. Throttling is read often enough to say which waits it explains.
     pub fn end_round(&mut self, now: Timestamp, sink: &mut impl Sink) {
+        self.pass_on_samples(sink);
         for tid in self.live_threads.end_round(&self.process) {
             let exit = self.decoder.exit(tid);
             self.send(now, exit, sink);
@@ -359,6 +370,12 @@ impl Watched {
             self.read_quota(now, sink);
         }
         self.send(now, What::Clock, sink);
+    }
+
+    fn pass_on_samples(&self, sink: &mut impl Sink) {
+        if let Code::Go(_, Some(sampler)) = &self.code {
+            sampler.take_events().for_each(|event| sink(self.pid(), event));
+        }
     }
 
     fn read_quota(&mut self, now: Timestamp, sink: &mut impl Sink) {
@@ -391,7 +408,7 @@ impl Watched {
             if self.gauges.refresh_limit(&self.process) {
                 self.read_quota(now, sink);
             }
-            if let Code::Go(target) = &self.code
+            if let Code::Go(target, _) = &self.code
                 && let Some(latencies) = self.gauges.new_latencies(target)
             {
                 self.send(now, latencies, sink);
@@ -419,6 +436,7 @@ impl Watched {
         {
             self.send(now, loss, sink);
         }
+        self.pass_on_samples(sink);
         self.read_quota(now, sink);
         let at = if ending == Ending::TargetExited {
             self.last_exit.known().unwrap_or(now)

@@ -3,8 +3,9 @@
 use super::archive::Archive;
 use crate::{
     commands::{logging::say, options::parse_threshold, stall_wait::StallWait},
+    diagnose::Alarm,
     event::{Criteria, Ending, Event, What},
-    model::{Cause, Kind, Model, Observer, forward},
+    model::{Kind, Model, Observer, forward},
     recording::{FlightRecorder, Writer},
 };
 use anyhow::{Result, anyhow};
@@ -140,10 +141,8 @@ impl Recorder {
 
     fn end_round(&self, flight: &mut Flight, model: &Model) {
         let now = model.watched().to;
-        if let Some(stall) = flight.wait.poll(model)
-            && let Cause::Found(kind) = stall.cause
-            && mem::replace(&mut flight.last_stall, stall.longest.during.from)
-                != stall.longest.during.from
+        if let Some(Alarm { kind, began, .. }) = flight.wait.poll(model)
+            && mem::replace(&mut flight.last_stall, began) != began
             && flight.draft.is_none()
         {
             let due = (now + AFTERMATH).max(flight.saved_at + SHORTEST_GAP);

@@ -140,8 +140,8 @@ async fn watch(args: Args) -> Result<Status> {
             .for_each(|(_, refusal)| log::warn!("after an exec: {refusal}"));
         if let Some(stall) = router.poll_trigger() {
             progress.finish_and_clear();
-            let more = if stall.longest.ongoing { " so far" } else { "" };
-            say!("Caught a stall of {}{more}", stall.delay());
+            let more = if stall.ongoing { " so far" } else { "" };
+            say!("Caught a stall of {}{more}", stall.delay);
             deadline = deadline.into_iter().chain([Instant::now() + AFTERMATH]).min();
             at_deadline = Ending::Triggered;
         }

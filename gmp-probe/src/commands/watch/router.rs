@@ -2,8 +2,9 @@
 
 use crate::{
     commands::{results::Results, stall_wait::StallWait, status::Status},
+    diagnose::Alarm,
     event::{Criteria, Event},
-    model::{Model, Stall},
+    model::Model,
     pipeline::Pipeline,
     recording::Recorder,
 };
@@ -53,7 +54,7 @@ impl EventRouter {
     }
 
     /// The awaited stall, once. The events before it, and all later ones, are then passed on.
-    pub fn poll_trigger(&mut self) -> Option<Stall> {
+    pub fn poll_trigger(&mut self) -> Option<Alarm> {
         let (model, wait) = self.waiting.as_mut()?.parts()?;
         let stall = wait.poll(model)?;
         self.stop_waiting();

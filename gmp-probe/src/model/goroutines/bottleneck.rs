@@ -1,11 +1,14 @@
 //! All the waiting for one lock, pool, channel, peer or disk.
 
 use super::{
-    Holdup,
-    chain::{Chain, End, Graph, Link},
+    chain::{Chain, End, Link},
+    sighting::Sighting,
     tally::Tally,
 };
-use crate::event::goroutines::{Doing, Duty, Group};
+use crate::{
+    event::goroutines::Doing,
+    model::{Interval, Kind},
+};
 use gmp_probe_common::time::{Nanos, Timestamp};
 
 /// Weights are in goroutine-seconds.
@@ -27,7 +30,11 @@ pub struct Bottleneck {
     /// Requests that were parked for no known goroutine during that time.
     pub bystanders: Tally<Link, 64>,
     /// Of each sample's weight, for the error of their sum.
-    pub sum_of_squares: f64,
+    sum_of_squares: f64,
+    /// Runs of samples with a lasting wait, and the latest of them.
+    pub episodes: u64,
+    pub episode_began: Timestamp,
+    pub episode_samples: u64,
     pub longest: Nanos,
     pub longest_began: Timestamp,
     /// Of the last sample with a lasting wait.
@@ -35,53 +42,9 @@ pub struct Bottleneck {
     /// While it lasts.
     pub deadlock: Option<Chain>,
     /// A lock that seemed to have lost its holder was released after all.
-    pub has_recovered: bool,
-}
-
-/// One bottleneck in one sample.
-#[derive(Default)]
-pub struct Sighting {
-    victims: Vec<(Link, f64)>,
-    chains: Vec<(Chain, f64)>,
-    lasting: f64,
-    lasting_requests: f64,
-    pub oldest: Nanos,
-    deadlock: Option<Chain>,
-}
-
-impl Sighting {
-    pub fn add(&mut self, group: &Group, graph: &Graph) {
-        self.victims.push((Link::of_victim(group), group.count));
-        if !group.is_lasting() {
-            return;
-        }
-        self.lasting += group.count;
-        self.lasting_requests += if group.duty == Duty::Request { group.count } else { 0.0 };
-        self.oldest = self.oldest.max(group.age);
-        let chains = graph.chains(group);
-        if graph.is_stuck(group) && self.deadlock.is_none() {
-            self.deadlock = chains.iter().find(|chain| chain.end != End::Root).cloned();
-        }
-        let share = group.count / chains.len() as f64;
-        self.chains.extend(chains.into_iter().map(|chain| (chain, share)));
-    }
-
-    /// None if no wait has lasted.
-    pub fn holdup(&self, bottleneck: usize) -> Option<Holdup> {
-        (self.oldest > Nanos::ZERO).then_some(Holdup {
-            bottleneck,
-            victim: heaviest(&self.victims)?,
-            chain: heaviest(&self.chains),
-            is_deadlock: false,
-            waiting: self.victims.iter().map(|(_, count)| count).sum(),
-            requests: self.lasting_requests,
-            oldest: self.oldest,
-        })
-    }
-}
-
-fn heaviest<T: Clone>(items: &[(T, f64)]) -> Option<T> {
-    items.iter().max_by(|a, b| a.1.total_cmp(&b.1)).map(|(item, _)| item.clone())
+    has_recovered: bool,
+    /// When a search last ended, nobody was going to release it.
+    pub is_abandoned: bool,
 }
 
 impl Bottleneck {
@@ -102,33 +65,62 @@ impl Bottleneck {
             last_seen: Timestamp::NEVER,
             deadlock: None,
             has_recovered: false,
+            is_abandoned: false,
+            episodes: 0,
+            episode_began: Timestamp::NEVER,
+            episode_samples: 0,
         }
     }
 
-    pub fn add(&mut self, sighting: Sighting, at: Timestamp, span: Nanos) {
-        let seconds = span.as_secs_f64();
-        let waiting: f64 = sighting.victims.iter().map(|(_, count)| count * seconds).sum();
-        self.sum_of_squares += waiting * waiting;
-        sighting
-            .victims
-            .into_iter()
-            .for_each(|(link, count)| self.victims.add(link, count * seconds));
-        sighting
-            .chains
-            .into_iter()
-            .for_each(|(chain, count)| self.chains.add(chain, count * seconds));
+    pub fn kind(&self) -> Kind {
+        match self.doing {
+            _ if self.deadlock.is_some() => Kind::Deadlock,
+            Doing::Lock => Kind::LockContention,
+            Doing::Pool => Kind::PoolExhausted,
+            Doing::Send => Kind::ChannelBacklog,
+            Doing::Reply | Doing::Transmit => Kind::SlowPeer,
+            _ => Kind::SlowFileIo,
+        }
+    }
+
+    /// The standard error of the victims' total weight, were the samples independent.
+    pub fn error(&self, samples: u64) -> f64 {
+        (self.sum_of_squares - self.victims.total().powi(2) / samples as f64).max(0.0).sqrt()
+    }
+
+    /// Whether the longest wait was still under way in the sample taken `at`.
+    pub fn is_longest_open(&self, at: Timestamp) -> bool {
+        self.longest_began + self.longest == at
+    }
+
+    /// `previous` is when the sample before was taken.
+    pub(super) fn add(&mut self, sighting: &Sighting, during: Interval, previous: Timestamp) {
+        let (at, span, seconds) = (during.to, during.len(), during.len().as_secs_f64());
+        self.sum_of_squares += (sighting.waiting() * seconds).powi(2);
+        for (link, count) in &sighting.victims {
+            self.victims.add(link.clone(), count * seconds);
+        }
+        for (chain, count) in &sighting.chains {
+            self.chains.add(chain.clone(), count * seconds);
+            self.is_abandoned = chain.links.is_empty();
+        }
         self.lasting += sighting.lasting * seconds;
         self.lasting_in_requests += sighting.lasting_requests * seconds;
         if sighting.oldest > Nanos::ZERO {
-            (self.time, self.samples, self.last_seen) = (self.time + span, self.samples + 1, at);
+            if self.episodes == 0 || self.last_seen != previous {
+                (self.episodes, self.episode_samples) = (self.episodes + 1, 0);
+                self.episode_began = during.from.min(at - sighting.oldest);
+            }
+            (self.time, self.last_seen) = (self.time + span, at);
+            (self.samples, self.episode_samples) = (self.samples + 1, self.episode_samples + 1);
         }
         if sighting.oldest > self.longest {
             (self.longest, self.longest_began) = (sighting.oldest, at - sighting.oldest);
         }
-        self.set_deadlock(sighting.deadlock);
+        self.set_deadlock(sighting.deadlock.clone());
     }
 
-    pub fn set_deadlock(&mut self, deadlock: Option<Chain>) {
+    pub(super) fn set_deadlock(&mut self, deadlock: Option<Chain>) {
         let is_abandoned = |chain: &Chain| chain.end == End::Abandoned;
         self.has_recovered |=
             deadlock.is_none() && self.deadlock.as_ref().is_some_and(is_abandoned);

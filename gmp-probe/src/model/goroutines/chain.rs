@@ -3,7 +3,7 @@
 use super::site::{site, site_from};
 use crate::{
     event::goroutines::{Doing, GoroutineSample, Group, Holder, Resource},
-    frame::{Frame, Stack},
+    event::{Frame, Stack},
 };
 use gmp_probe_common::time::Nanos;
 use std::sync::Arc;
@@ -51,6 +51,20 @@ impl Link {
 
     pub fn site(&self) -> &Arc<Frame> {
         site(&self.stack)
+    }
+}
+
+impl Chain {
+    /// Who is to blame for the waits of a victim that is `doing` this, and at which line.
+    pub fn culprit(&self, doing: Doing) -> Option<(&Link, &Arc<Frame>)> {
+        let link = match (self.end, doing) {
+            (End::Cycle(first), _) => self.links.get(first),
+            // A holder that is itself queued for a lock is a victim, as a writer behind readers is.
+            (_, Doing::Lock) => self.links.iter().find(|link| link.doing != Doing::Lock),
+            _ => self.links.first(),
+        }?;
+        // A worker's loop is the same for every job.
+        Some((link, if doing == Doing::Send { link.site() } else { &link.frame }))
     }
 }
 

@@ -5,29 +5,37 @@
 
 mod bottleneck;
 mod chain;
+mod sighting;
 mod site;
 mod tally;
 
 pub use bottleneck::Bottleneck;
 pub use chain::{Chain, End, Link, STUCK_AFTER};
+pub use sighting::Holdup;
 pub use site::site;
 pub use tally::{Class, Tally, classes};
 
+use super::Interval;
 use crate::{
     event::goroutines::{Doing, Duty, GoroutineSample, Group},
-    frame::{Frame, Stack},
+    event::{Frame, Stack, Tick},
 };
-use bottleneck::Sighting;
 use chain::Graph;
-use gmp_probe_common::time::{Nanos, Timestamp};
+use gmp_probe_common::{
+    kinds::Activity,
+    time::{Nanos, Timestamp},
+};
 use indexmap::IndexMap;
 use rustc_hash::{FxBuildHasher, FxHashMap};
+use sighting::Sighting;
 use std::sync::Arc;
 
 const MAX_BOTTLENECKS: usize = 256;
 const MAX_KEYS: usize = 4096;
 /// A file call that is this many times shorter than a request's wait does not explain it.
 const COMPARABLE: u64 = 10;
+/// One file call must last this many thresholds before parked requests are put down to it.
+const SLOW_CALL_FACTOR: u64 = 10;
 
 /// Goroutines that spend their time alike.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -48,33 +56,21 @@ enum Key {
     Pipes,
 }
 
-/// The lasting waits for one bottleneck in one sample.
-#[derive(Clone, Debug)]
-pub struct Holdup {
-    /// An index into [`Goroutines::bottlenecks`].
-    pub bottleneck: usize,
-    /// The most of them wait here.
-    pub victim: Link,
-    pub chain: Option<Chain>,
-    pub is_deadlock: bool,
-    pub waiting: f64,
-    pub requests: f64,
-    pub oldest: Nanos,
-}
-
-#[derive(Default)]
 pub struct Goroutines {
+    threshold: Nanos,
     /// The time that the samples stand for.
     sampled: Nanos,
     samples: u64,
+    last_sample: Timestamp,
     share_read_sum: f64,
-    /// In goroutine-seconds.
+    /// In goroutine-seconds. What runs is counted from the ticks, and the rest from the samples.
     occupations: Tally<Occupation, 4096>,
     running: Tally<Stack, 2048>,
     bottlenecks: Vec<Bottleneck>,
     keys: FxHashMap<Key, usize>,
     /// Requests that were parked for no known goroutine, in goroutine-seconds.
     parked_requests: f64,
+    holdups: Vec<Holdup>,
 }
 
 /// Whether a wait can be part of a finding.
@@ -86,6 +82,31 @@ fn matters(group: &Group) -> bool {
 }
 
 impl Goroutines {
+    pub fn new(threshold: Nanos) -> Self {
+        Self {
+            threshold,
+            sampled: Nanos::ZERO,
+            samples: 0,
+            last_sample: Timestamp::NEVER,
+            share_read_sum: 0.0,
+            occupations: Tally::default(),
+            running: Tally::default(),
+            bottlenecks: Vec::new(),
+            keys: FxHashMap::default(),
+            parked_requests: 0.0,
+            holdups: Vec::new(),
+        }
+    }
+
+    pub fn last_sample(&self) -> Timestamp {
+        self.last_sample
+    }
+
+    /// Those of the last sample.
+    pub fn holdups(&self) -> &[Holdup] {
+        &self.holdups
+    }
+
     pub fn sampled(&self) -> Nanos {
         self.sampled
     }
@@ -103,26 +124,32 @@ impl Goroutines {
         &self.bottlenecks
     }
 
-    /// In goroutine-seconds, over [`Self::sampled`]. Those that run are in [`Self::running`].
-    pub fn occupations(&self) -> impl Iterator<Item = (&Occupation, f64)> + Clone {
-        self.occupations.iter()
-    }
-
-    /// In goroutine-seconds, over the whole capture.
-    pub fn running(&self) -> impl Iterator<Item = (&Stack, f64)> + Clone {
-        self.running.iter()
+    /// How many goroutines did each thing on average, in a capture of this length.
+    pub fn means(&self, watched: Nanos) -> Vec<(Occupation, f64)> {
+        let parked = self
+            .occupations
+            .iter()
+            .map(|(it, time)| (it.clone(), time / self.sampled.as_secs_f64()));
+        let running = self.running.iter().map(|(stack, time)| {
+            let (stack, doing, duty) = (stack.clone(), Doing::Running, Duty::Background);
+            (Occupation { stack, doing, endpoint: None, duty }, time / watched.as_secs_f64())
+        });
+        parked.chain(running).filter(|(_, mean)| mean.is_finite()).collect()
     }
 
     pub fn parked_requests(&self) -> f64 {
         self.parked_requests
     }
 
-    /// A tick has found a goroutine running.
-    pub fn tick(&mut self, stack: &Stack, period: Nanos) {
-        self.running.add(stack.clone(), period.as_secs_f64());
+    #[inline]
+    pub fn tick(&mut self, tick: &Tick, period: Nanos) {
+        if let (Activity::Goroutine, Some(stack)) = (tick.activity, &tick.stack) {
+            self.running.add(stack.clone(), period.as_secs_f64());
+        }
     }
 
-    pub fn sample(&mut self, sample: &GoroutineSample, at: Timestamp) -> Vec<Holdup> {
+    pub fn sample(&mut self, sample: &GoroutineSample, at: Timestamp) -> &[Holdup] {
+        let previous = std::mem::replace(&mut self.last_sample, at);
         let seconds = sample.span.as_secs_f64();
         (self.sampled, self.samples) = (self.sampled + sample.span, self.samples + 1);
         self.share_read_sum += sample.share_read;
@@ -145,24 +172,23 @@ impl Goroutines {
                 bottleneck.set_deadlock(None);
             }
         }
-        let mut holdups = Vec::new();
+        self.holdups.clear();
         for (index, sighting) in sightings {
             let bottleneck = &mut self.bottlenecks[index];
-            let (holdup, oldest) = (sighting.holdup(index), sighting.oldest);
-            bottleneck.add(sighting, at, sample.span);
-            if oldest >= sample.span {
+            bottleneck.add(&sighting, Interval::new(at - sample.span, at), previous);
+            let mut has_bystanders = false;
+            if sighting.oldest > self.threshold {
                 bottleneck.time_in_long_waits += sample.span;
-                let longest = bottleneck.longest * COMPARABLE;
-                let is_file = bottleneck.doing == Doing::File;
+                let (longest, is_file) =
+                    (bottleneck.longest * COMPARABLE, bottleneck.doing == Doing::File);
                 for group in parked.clone().filter(|group| is_file && group.age <= longest) {
                     bottleneck.bystanders.add(Link::of_victim(group), group.count * seconds);
+                    has_bystanders = sighting.oldest >= self.threshold * SLOW_CALL_FACTOR;
                 }
             }
-            holdups.extend(
-                holdup.map(|it| Holdup { is_deadlock: bottleneck.deadlock.is_some(), ..it }),
-            );
+            self.holdups.extend(sighting.holdup(bottleneck, sample.span, has_bystanders));
         }
-        holdups
+        &self.holdups
     }
 
     /// By bottleneck.
@@ -178,7 +204,7 @@ impl Goroutines {
             let shared = group.resource.and_then(|resource| by_resource.get(&resource).copied());
             let Some(index) = self.bottleneck_of(group, shared) else { continue };
             by_resource.extend(group.resource.map(|resource| (resource, index)));
-            sightings.entry(index).or_default().add(group, &graph);
+            sightings.entry(index).or_default().add(group, &graph, self.threshold);
         }
         sightings
     }

@@ -1,6 +1,6 @@
 //! The line that stands for a stack.
 
-use crate::frame::{Frame, Origin, Stack};
+use crate::event::{Frame, Origin, Stack};
 use std::sync::Arc;
 
 /// Where a goroutine is, to the program's author: the innermost line of their own. A line in a pool

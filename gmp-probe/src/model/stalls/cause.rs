@@ -19,6 +19,12 @@ vocabulary! {
         NetpollStarved = "netpoll_starved",
         RuntimeLockContention = "runtime_lock_contention",
         LostWakeup = "lost_wakeup",
+        LockContention = "lock_contention",
+        Deadlock = "deadlock",
+        PoolExhausted = "pool_exhausted",
+        ChannelBacklog = "channel_backlog",
+        SlowPeer = "slow_peer",
+        SlowFileIo = "slow_file_io",
         ThreadGrowth = "thread_growth",
         LockedThreadHandoff = "locked_thread_handoff",
         WakeChurn = "wake_churn",
@@ -40,11 +46,26 @@ impl Kind {
         )
     }
 
-    /// A stall can be put down to it. The others are costly habits, or states that a dump finds.
+    /// It is found in the samples of the goroutines, and not in the scheduler.
+    pub fn is_of_goroutines(self) -> bool {
+        matches!(
+            self,
+            Self::LockContention
+                | Self::Deadlock
+                | Self::PoolExhausted
+                | Self::ChannelBacklog
+                | Self::SlowPeer
+                | Self::SlowFileIo
+        )
+    }
+
+    /// A stall can be put down to it. The others are costly habits, states that a dump finds, or
+    /// waits that may be by design.
     pub fn causes_stalls(self) -> bool {
         !matches!(
             self,
-            Self::ThreadGrowth
+            Self::SlowPeer
+                | Self::ThreadGrowth
                 | Self::LockedThreadHandoff
                 | Self::WakeChurn
                 | Self::ProcessStopped

@@ -4,7 +4,7 @@
 use crate::{
     event::{Frame, Stack},
     model::{Cause, Interval, Model, ProcState, Suspect, ThreadState},
-    views::timeline::{Lane, State, Timeline},
+    views::timeline::{HoldupMark, Lane, State, Timeline},
 };
 use gmp_probe_common::{
     ids::Tid,
@@ -150,7 +150,15 @@ impl Drawing {
             culprit: stall.culprit(),
             stack: tables.stack(stall.suspect.as_ref().and_then(Suspect::stack)),
         });
-        let stalls = stalls.collect();
+        let mut stalls: Vec<_> = stalls.collect();
+        stalls.extend(timeline.holdups.values().map(|HoldupMark { peak, .. }| Mark {
+            from: peak.episode.from - start,
+            to: peak.episode.to - start,
+            cause: peak.kind.name(),
+            found: peak.is_stall,
+            culprit: peak.culprit.as_ref().map(|(frame, _)| frame.to_string()),
+            stack: tables.stack(peak.culprit.as_ref().map(|(_, stack)| stack)),
+        }));
 
         let mut frames = IndexSet::<_, FxBuildHasher>::default();
         let stacks = tables.stacks.iter().map(|stack| {

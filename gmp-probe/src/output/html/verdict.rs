@@ -3,7 +3,7 @@
 use crate::{
     event::Frame,
     model::{Distribution, Kind, Model},
-    output::text,
+    output::{chains, text},
     report::{Finding, Report, RuledOut, Severity, Worst},
     views::timeline::Timeline,
 };
@@ -20,6 +20,7 @@ pub struct Summary<'a> {
     started_micros: i64,
     headline: Option<text::Headline>,
     findings: Vec<Card<'a>>,
+    time_spent: Vec<String>,
     ruled_out: &'a [RuledOut],
     remarks: &'a [String],
     histograms: [Histogram; 3],
@@ -34,6 +35,8 @@ struct Card<'a> {
     harm: Option<String>,
     culprit: Option<String>,
     waiting: Option<String>,
+    /// Labels, each with its lines.
+    chain: Vec<text::Part>,
     worst: Option<&'a Worst>,
     stack: &'a [Arc<Frame>],
     evidence: &'a [String],
@@ -56,7 +59,12 @@ impl<'a> Summary<'a> {
             unsure: finding.unsure,
             harm: finding.worst.as_ref().map(|worst| text::harm(finding, worst, &report.capture)),
             culprit: finding.culprit.as_ref().map(ToString::to_string),
-            waiting: finding.waiting.as_ref().map(ToString::to_string),
+            waiting: finding
+                .waiting
+                .as_ref()
+                .filter(|_| finding.chain.is_empty())
+                .map(ToString::to_string),
+            chain: chains::parts(finding),
             worst: finding.worst.as_ref(),
             stack: &finding.stack,
             evidence: &finding.evidence,
@@ -68,6 +76,7 @@ impl<'a> Summary<'a> {
             started_micros: report.capture.started_at.as_microsecond(),
             headline: text::headline(report),
             findings: report.findings.iter().map(card).collect(),
+            time_spent: chains::time_spent_rows(report),
             ruled_out: &report.ruled_out,
             remarks: &report.remarks,
             histograms: histograms(model, timeline),

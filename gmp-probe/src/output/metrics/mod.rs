@@ -122,7 +122,13 @@ fn stalls(families: &mut Families) -> fmt::Result {
         stalls_by(it, UNBLAMED, seconds)
     })?;
     families.gauges("ongoing_stall_seconds", "The age of a stall that has not ended.", |it| {
-        it.ongoing_stall.map(|(cause, age)| ([("kind", cause.name())], age.as_secs_f64()))
+        it.ongoing_stalls.iter().map(|(cause, age)| ([("kind", cause.name())], age.as_secs_f64()))
+    })?;
+    families.counters("goroutine_wait_seconds", "Time held up, summed over the goroutines.", |it| {
+        Kind::ALL.into_iter().filter(|kind| kind.is_of_goroutines()).map(|kind| {
+            let waiting = it.counters.waiting.get(&kind).copied().unwrap_or_default();
+            ([("kind", kind.name())], waiting.as_secs_f64())
+        })
     })
 }
 

@@ -6,7 +6,7 @@ mod proto;
 use crate::{
     event::Stack,
     model::{Model, Suspect},
-    views::timeline::{Lane, Series, Timeline},
+    views::timeline::{HoldupMark, Lane, Series, Timeline},
 };
 use gmp_probe_common::ids::Tid;
 use packets::{Flow, Packets, Track};
@@ -18,6 +18,7 @@ pub fn write(model: &Model, timeline: &Timeline, out: &mut impl Write) -> io::Re
     let process =
         trace.packets.group(None, format!("{} (pid {})", model.name(), model.host().pid))?;
     trace.stalls(process)?;
+    trace.holdups(process)?;
     trace.pauses(process)?;
     trace.counter(process, "Runnable goroutines".into(), &timeline.runnable)?;
 
@@ -61,6 +62,25 @@ impl<W: Write> Trace<'_, W> {
                 ("stack", stall.suspect.as_ref().and_then(Suspect::stack).map(lines)),
             ];
             self.packets.slice(track, stall.during, stall.cause.name(), details)?;
+        }
+        Ok(())
+    }
+
+    fn holdups(&mut self, parent: Track) -> io::Result<()> {
+        for (kind, waiting) in &self.timeline.held_up {
+            let track = self.packets.track(parent, format!("Goroutines: {kind}"))?;
+            for HoldupMark { peak, longest } in
+                self.timeline.holdups.values().filter(|it| it.peak.kind == *kind)
+            {
+                let details = [
+                    ("delay", Some(longest.to_string())),
+                    ("waiting", Some(peak.victim.to_string())),
+                    ("culprit", peak.culprit.as_ref().map(|(frame, _)| frame.to_string())),
+                    ("stack", peak.culprit.as_ref().map(|(_, stack)| lines(stack))),
+                ];
+                self.packets.slice(track, peak.episode, kind.name(), details)?;
+            }
+            self.counter(parent, format!("Goroutines waiting: {kind}"), waiting)?;
         }
         Ok(())
     }

@@ -3,7 +3,10 @@
 use crate::{
     event::Frame,
     model::Kind,
-    output::text::{self, Part},
+    output::{
+        chains,
+        text::{self, Part},
+    },
     report::{Capture, Culprit, Finding},
 };
 use std::sync::Arc;
@@ -11,6 +14,9 @@ use std::sync::Arc;
 pub fn harm(finding: &Finding) -> String {
     match &finding.worst {
         Some(worst) if worst.ongoing => format!("waiting for {}", worst.delay),
+        Some(_) if let Some(harm) = finding.harm => {
+            format!("{} waiting", chains::mean(harm.mean_waiting))
+        }
         Some(worst) => format!("{}x, worst {}", finding.episodes, worst.delay),
         None if finding.kind == Kind::GoroutineGrowth => format!("{} more", finding.episodes),
         None => format!("{}x so far", finding.episodes),

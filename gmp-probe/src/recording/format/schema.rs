@@ -15,7 +15,7 @@ use super::{
         newtypes, word,
     },
 };
-use crate::event::*;
+use crate::event::{goroutines::*, *};
 use gmp_probe_common::{
     ids::{Address, MId, PId, Pid, Syscall, Tid},
     kinds::{Activity, Hook, Occasion, PStatus, Role, SleepReason, Stage, WakeCause},
@@ -93,6 +93,7 @@ events! {
     20 Clock,
     21 End(ending),
     22 Coverage(coverage),
+    23 Goroutines(sample),
 }
 
 fields! {
@@ -111,6 +112,10 @@ fields! {
     Neighbour { pid, name }
     Tick { tid, p, activity, preempt_requested, turn, stack }
     Sample { tid, sched, procs }
+    GoroutineSample { span, share_read, groups, resources }
+    Group { stack, doing, endpoint, duty, count, age, resource }
+    Resource { address, holders, needs_all, all_examined }
+    Holder { group, frame }
     Sum { count, total }
     Quota { limit, visible, throttling }
     CpuLimit { quota, period, cgroup }
@@ -158,6 +163,12 @@ codes! {
     Level { 0 Full, 1 Base, 2 Sparse, 3 Summed }
     Ending { 0 TimeUp, 1 Interrupted, 2 TargetExited, 3 Triggered }
     SleepsSeen { 0 None, 1 Notable, 2 All }
+    Duty { 0 Idle, 1 Background, 2 Request }
+    Doing {
+        0 Running, 1 Runnable, 2 Lock, 3 Pool, 4 Send, 5 Receive, 6 WaitGroup, 7 Condition, 8 Sleep,
+        9 Reply, 10 Transmit, 11 Listen, 12 PipeRead, 13 PipeWrite, 14 File, 15 Syscall, 16 CCall,
+        17 Runtime,
+    }
     Origin { 0 Program, 1 Library, 2 Generated, 3 C }
 }
 

@@ -8,6 +8,7 @@ use gmp_probe_common::{
     ids::{Address, Turn},
     time::Timestamp,
 };
+use std::sync::Arc;
 
 word!(u64, |value| value, |word| Ok(word));
 word!(u32, |value| value.into(), |word| word.try_into().or(Err(Malformed)));
@@ -90,6 +91,16 @@ impl<T: Wire> Wire for Box<T> {
 
     fn get<D: Dialect>(input: &mut Decoder<D>) -> Decoded<Self> {
         input.get().map(Box::new)
+    }
+}
+
+impl Wire for Arc<str> {
+    fn put(&self, out: &mut Encoder) {
+        out.put(&self.to_string());
+    }
+
+    fn get<D: Dialect>(input: &mut Decoder<D>) -> Decoded<Self> {
+        input.get::<String>().map(Into::into)
     }
 }
 

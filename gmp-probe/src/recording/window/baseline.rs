@@ -64,6 +64,7 @@ impl Baseline {
             | What::Neighbours { .. }
             | What::Tick(_)
             | What::Sample(_)
+            | What::Goroutines(_)
             | What::Stage { .. }
             | What::Sums { .. }
             | What::Lost { .. }

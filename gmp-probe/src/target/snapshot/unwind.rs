@@ -7,13 +7,14 @@ use crate::target::{
     process::{KernelWait, Memory},
 };
 use gmp_probe_common::ids::Address;
-use rustc_hash::FxHashMap;
+use lru::LruCache;
+use rustc_hash::FxBuildHasher;
 use serde::Serialize;
-use std::cell::RefCell;
+use std::{cell::RefCell, num::NonZeroUsize};
 
 /// As many as Go's goroutine profile keeps.
 pub(super) const MAX_FRAMES: usize = 128;
-const MAX_CACHED_RULES: usize = 1 << 16;
+const MAX_CACHED_RULES: NonZeroUsize = NonZeroUsize::new(1 << 13).unwrap();
 /// Where arm64's signal handler saves the link register before it fakes a call.
 const INJECTED_CALL_BYTES: u64 = 16;
 
@@ -82,7 +83,7 @@ enum Kind {
 pub(super) struct Unwinder<'t> {
     pub binary: &'t GoBinary,
     memory: Memory,
-    rules: RefCell<FxHashMap<Address, Option<Rule>>>,
+    rules: RefCell<LruCache<Address, Option<Rule>, FxBuildHasher>>,
 }
 
 impl<'t> Unwinder<'t> {
@@ -90,7 +91,7 @@ impl<'t> Unwinder<'t> {
         Self {
             binary: target.binary(),
             memory: target.process().memory(),
-            rules: RefCell::default(),
+            rules: RefCell::new(LruCache::with_hasher(MAX_CACHED_RULES, FxBuildHasher)),
         }
     }
 
@@ -183,10 +184,7 @@ impl<'t> Unwinder<'t> {
 
     pub fn rule(&self, pc: Address) -> Option<Rule> {
         let mut rules = self.rules.borrow_mut();
-        if rules.len() >= MAX_CACHED_RULES {
-            rules.clear();
-        }
-        *rules.entry(pc).or_insert_with(|| {
+        *rules.get_or_insert(pc, || {
             let function = self.binary.function_at(pc)?;
             let name = function.name()?;
             let kind = match name.as_str() {

@@ -1,14 +1,15 @@
 //! What a stack's return addresses say, which is the same for every goroutine that has them.
 
 use crate::{
-    frame::{Frame, Origin, Stack},
+    event::{Frame, Origin, Stack},
     target::{Symboliser, snapshot::Activation, symbols::is_injected},
 };
 use gmp_probe_common::ids::Address;
-use rustc_hash::FxHashMap;
-use std::{cell::Cell, rc::Rc, sync::Arc};
+use lru::LruCache;
+use rustc_hash::FxBuildHasher;
+use std::{cell::Cell, num::NonZeroUsize, rc::Rc, sync::Arc};
 
-const MAX_TRACES: usize = 4096;
+const MAX_TRACES: NonZeroUsize = NonZeroUsize::new(2048).unwrap();
 /// The functions under which servers run their handlers, by how their names end.
 const HANDLERS: [&str; 3] = [".ServeHTTP", "grpc.(*Server).handleStream", ".(*service).call"];
 
@@ -79,13 +80,13 @@ pub struct Trace {
 
 pub struct Traces {
     symbols: Symboliser,
-    known: FxHashMap<Vec<Address>, Option<Rc<Trace>>>,
+    known: LruCache<Vec<Address>, Option<Rc<Trace>>, FxBuildHasher>,
     pcs: Vec<Address>,
 }
 
 impl Traces {
     pub fn new(symbols: Symboliser) -> Self {
-        Self { symbols, known: FxHashMap::default(), pcs: Vec::new() }
+        Self { symbols, known: LruCache::with_hasher(MAX_TRACES, FxBuildHasher), pcs: Vec::new() }
     }
 
     pub fn of(&mut self, frames: &[Activation]) -> Option<Rc<Trace>> {
@@ -94,11 +95,8 @@ impl Traces {
         if let Some(trace) = self.known.get(&self.pcs) {
             return trace.clone();
         }
-        if self.known.len() >= MAX_TRACES {
-            self.known.clear();
-        }
         let trace = Trace::new(&self.pcs, &mut self.symbols).map(Rc::new);
-        self.known.insert(self.pcs.clone(), trace.clone());
+        self.known.put(self.pcs.clone(), trace.clone());
         trace
     }
 

@@ -4,11 +4,12 @@ pub mod scene;
 pub mod strip;
 mod tracks;
 mod trends;
+mod window;
 
 use crate::{
     diagnose,
-    diagnose::{Diagnosis, StallGroups},
-    event::{Criteria, Event},
+    diagnose::{Diagnosis, StallGroups, chains},
+    event::{Criteria, Event, What},
     model::{
         Cause, Chain, Interval, Model, Observer, ProcSpan, Stall, Thread, ThreadState, forward,
     },
@@ -24,6 +25,7 @@ use std::{collections::VecDeque, sync::Arc};
 use strip::{CELL, CELLS_KEPT, cell_of};
 use tracks::Tracks;
 use trends::Trends;
+use window::GoroutineWindow;
 
 /// As long as the report looks by default.
 pub const FINDINGS_WINDOW: Nanos = Nanos::from_secs(10);
@@ -43,6 +45,7 @@ struct Recent {
     tracks: Tracks,
     trends: Trends,
     stalls: VecDeque<Stall>,
+    goroutines: GoroutineWindow,
     scheduler: Option<Arc<Scheduler>>,
 }
 
@@ -74,7 +77,7 @@ impl History {
     /// Its rates are those since the last call.
     pub fn scene(&mut self, model: &Model, census: Option<Arc<Census>>) -> Option<Scene> {
         let (capture, unseen) = (diagnose::capture(model)?, self.recently_unseen(model));
-        let Recent { tracks, trends, stalls, scheduler } = &mut self.recent;
+        let Recent { tracks, trends, stalls, goroutines, scheduler } = &mut self.recent;
         let watched = model.watched();
         let ongoing = model.ongoing_stall();
         ongoing
@@ -92,6 +95,11 @@ impl History {
         findings.extend(self.diagnosis.patterns(model));
         findings.extend(census.iter().flat_map(|it| it.growth.clone()));
         findings.sort_by_key(|finding| finding.severity);
+        let setting = chains::Setting::new(self.criteria, watched.from, groups.delay());
+        chains::merge(
+            &mut findings,
+            goroutines.sum().map_or_default(|sum| chains::findings(sum, setting)),
+        );
 
         Some(Scene {
             name: model.name().into(),
@@ -166,6 +174,9 @@ impl Observer for Recent {
     fn event(&mut self, event: &Event, model: &Model) {
         self.tracks.event(event, model);
         self.trends.event(event, model);
+        if let What::Goroutines(sample) = &event.what {
+            self.goroutines.add(sample, event.at, model.threshold());
+        }
     }
 
     fn stall(&mut self, stall: &Stall) {

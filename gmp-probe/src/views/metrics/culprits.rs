@@ -32,7 +32,11 @@ impl Culprits {
             Suspect::Code(stack) => stack.culprit().function.clone(),
             Suspect::Process(process) => process.name.clone(),
         };
-        let account = self.accounts.entry((kind, name)).or_default();
+        self.charge((kind, name), delay);
+    }
+
+    pub fn charge(&mut self, label: Label, delay: Nanos) {
+        let account = self.accounts.entry(label).or_default();
         account.total += delay;
         account.fresh += delay;
         if self.accounts.len() > MAX_TRACKED

@@ -5,7 +5,10 @@ pub mod histogram;
 
 use crate::{
     event::{CpuLimit, Throttling},
-    model::{Accounts, Cause, Chain, Gap, Model, Observer, Stall, Thread, ThreadState},
+    model::{
+        Accounts, Cause, Chain, Gap, Kind, Model, Observer, Stall, Thread, ThreadState,
+        goroutines::Holdup,
+    },
 };
 use culprits::{Culprits, Label};
 use gmp_probe_common::{
@@ -26,6 +29,8 @@ pub struct Counters {
 #[derive(Clone, Debug, Default)]
 pub struct Tallies {
     pub stalls: BTreeMap<Cause, Sum>,
+    /// Goroutines times the time for which they waited.
+    pub waiting: BTreeMap<Kind, Nanos>,
     pub wake_latency: Histogram,
     /// The rest are as of the last reading.
     pub sleeps: [Sum; SleepReason::COUNT],
@@ -40,7 +45,7 @@ pub struct Reading {
     pub culprits: Vec<(Label, Nanos)>,
     pub gaps: Vec<(Gap, Nanos)>,
     pub go_version: String,
-    pub ongoing_stall: Option<(Cause, Nanos)>,
+    pub ongoing_stalls: BTreeMap<Cause, Nanos>,
     pub wakes: [u64; WakeCause::COUNT],
     pub scheduling_latency: Histogram,
     pub gomaxprocs: usize,
@@ -61,14 +66,19 @@ impl Counters {
             let middle = (bucket.lower + bucket.upper) / 2;
             scheduling_latency.add(bucket.count, middle * bucket.count);
         }
-        let ongoing = model.ongoing_stall();
+        let mut ongoing_stalls =
+            BTreeMap::from_iter(model.ongoing_stall().map(|it| (it.cause, it.delay())));
+        for holdup in model.goroutines().holdups().iter().filter(|it| it.is_stall) {
+            let age = ongoing_stalls.entry(Cause::Found(holdup.kind)).or_default();
+            *age = holdup.oldest.max(*age);
+        }
         Reading {
             labels: labels(model),
             counters: self.tallies.clone(),
             culprits: self.culprits.read(),
             gaps: model.sight().gaps(model.watched().to).collect(),
             go_version: model.program().map(|it| it.go_version.clone()).unwrap_or_default(),
-            ongoing_stall: ongoing.map(|stall| (stall.cause, stall.delay())),
+            ongoing_stalls,
             wakes: model.threads().wakes().latencies.each_ref().map(|wakes| wakes.count),
             scheduling_latency,
             gomaxprocs: model.procs().len(),
@@ -115,6 +125,27 @@ impl Observer for Counters {
 
     fn sums(&mut self, _: &Thread, sums: &Sums) {
         sums.wakes.iter().for_each(|sum| self.tallies.wake_latency.add(sum.count, sum.total));
+    }
+
+    fn holdups(&mut self, holdups: &[Holdup]) {
+        let mut timed = Vec::new();
+        for Holdup { kind, span, waiting, is_stall, is_new, culprit, .. } in holdups {
+            *self.tallies.waiting.entry(*kind).or_default() +=
+                Nanos((span.0 as f64 * waiting) as u64);
+            if !is_stall {
+                continue;
+            }
+            let stalls = self.tallies.stalls.entry(Cause::Found(*kind)).or_default();
+            stalls.count += u64::from(*is_new);
+            // Two queues at once take the time only once.
+            if !timed.contains(kind) {
+                timed.push(*kind);
+                stalls.total += *span;
+            }
+            culprit.iter().for_each(|(frame, _)| {
+                self.culprits.charge((*kind, frame.function.clone()), *span)
+            });
+        }
     }
 
     fn stall(&mut self, stall: &Stall) {

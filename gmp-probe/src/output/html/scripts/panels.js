@@ -44,6 +44,7 @@ function findingCard(finding) {
     element(
       "div.more",
       section("Waiting", finding.waiting, "p.code"),
+      finding.chain.map(([label, lines]) => section(label, lines, "p.code")),
       steps.length > 0 && [element("h3", "Worst episode"), element("ol.steps", steps)],
       section("Evidence", finding.evidence.slice(finding.harm ? 0 : 1)),
       section("Try", finding.advice),
@@ -69,7 +70,7 @@ function showVerdict(verdict, onChoose) {
   const [tone, badge] = { ok: ["healthy", "OK"], unsure: ["note", "Unsure"], stopped: ["problem", "Stopped"] }[outcome] ?? [];
   const healthy = outcome && element(`article.card.${tone}`, element("span.badge", badge), element("h2", title[0].toUpperCase() + title.slice(1)), element("p", because));
   const ruledOut = verdict.ruledOut.map(({ cause, evidence }) => element("span", cause, element("span.faint", ` (${evidence})`)));
-  const context = element("article.card", section("Ruled out", ruledOut), section("Remarks", verdict.remarks));
+  const context = element("article.card", section("Where the time goes", verdict.timeSpent, "p.code"), section("Ruled out", ruledOut), section("Remarks", verdict.remarks));
   byId("verdict").append(...[healthy, ...cards, context.hasChildNodes() && context].filter(Boolean));
   return choose;
 }
