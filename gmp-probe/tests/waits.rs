@@ -11,7 +11,7 @@ use libtest_mimic::{Arguments, Trial};
 use xtask::{
     go::Version,
     harness::{Probe, exclusive, problems, run},
-    waits::{HEALTHY, PROGRAMS, Program, SICK},
+    waits::{AMPLE_BUDGET, BRIEF, HEALTHY, PROGRAMS, Program, SICK},
 };
 
 const LASTING: Duration = Duration::from_secs(60);
@@ -19,7 +19,8 @@ const LASTING: Duration = Duration::from_secs(60);
 fn main() -> ExitCode {
     let programs = PROGRAMS.iter().map(|program| {
         trial(program.name, || {
-            let observations = program.observe(gmp_probe(), program.versions(), &[])?;
+            let observations =
+                program.observe(gmp_probe(), program.versions(), BRIEF, &[AMPLE_BUDGET])?;
             let mut runs = observations.iter().zip(program.versions());
             runs.try_for_each(|(seen, version)| {
                 program.judge(seen).with_context(|| format!("Go {version}"))

@@ -18,9 +18,10 @@ const FEWEST_BUSY: f64 = 0.02;
 
 pub fn harm(harm: Harm, worst: &Worst) -> String {
     let (waiting, share) = (mean(harm.mean_waiting), harm.share_of_time * 100.0);
+    let error = harm.mean_waiting_error / harm.mean_waiting * 100.0;
     let ongoing = if worst.ongoing { ", and still waiting" } else { "" };
     format!(
-        "{waiting} goroutines waiting on average, {share:.0}% of the time; longest wait seen {}{ongoing}",
+        "{waiting} goroutines waiting on average (+/-{error:.0}%), {share:.0}% of the time; longest wait seen {}{ongoing}",
         worst.delay
     )
 }

@@ -8,7 +8,7 @@ use serde_json::Value;
 use std::{path::Path, process::Command, thread::sleep, time::Duration};
 use xtask::{
     go::Version,
-    harness::{Probe, exclusive, items, problems, stripped_incident},
+    harness::{Cgroup, Probe, exclusive, items, problems, stripped_incident},
 };
 
 const NAMESPACES: &str =

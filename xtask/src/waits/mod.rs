@@ -7,7 +7,7 @@ mod scenes;
 pub use programs::{PROGRAMS, Program, WITH_LIBRARIES};
 pub use scenes::{HEALTHY, SICK, Scene};
 
-use std::path::Path;
+use std::{path::Path, time::Duration};
 
 use anyhow::{Result, ensure};
 use serde_json::Value;
@@ -16,6 +16,11 @@ use crate::{
     harness::{Observation, Table, items, problems},
     host::announce,
 };
+
+const DEFAULT_LENGTH: Duration = Duration::from_secs(10);
+/// Tests are short, and get as many samples as they need from a larger budget.
+pub const BRIEF: Duration = Duration::from_secs(4);
+pub const AMPLE_BUDGET: &str = "--budget=3%";
 
 /// Prints a table for the programs and one for the servers, and fails if any run was wrong.
 pub fn run(
@@ -39,8 +44,8 @@ pub fn run(
         "Off the block profile",
     ])?;
     for program in PROGRAMS.iter().chain(WITH_LIBRARIES).filter(|it| it.name.contains(filter)) {
-        let rounds =
-            (0..incident_runs).map(|_| program.observe(gmp_probe, program.versions(), &[]));
+        let rounds = (0..incident_runs)
+            .map(|_| program.observe(gmp_probe, program.versions(), DEFAULT_LENGTH, &[]));
         let seen: Vec<_> = rounds.collect::<Result<Vec<_>>>()?.into_iter().flatten().collect();
         let right = count(program.name, seen.iter().map(|it| program.judge(it)).collect());
         let against_profile = seen

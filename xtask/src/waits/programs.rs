@@ -16,7 +16,6 @@ use crate::{
     harness::{Fixture, Observation, Probe, items, number, problems},
 };
 
-const LENGTH: Duration = Duration::from_secs(5);
 const OWN_TOLERANCE: f64 = 0.3;
 const PROFILE_TOLERANCE: f64 = 0.25;
 /// Lines with less than this share of the time in the block profile are not compared.
@@ -102,12 +101,13 @@ impl Program {
         &self,
         gmp_probe: &Path,
         versions: &[Version],
+        length: Duration,
         options: &[&str],
     ) -> Result<Vec<Observation>> {
         // A build beside a capture would show in it.
         versions.iter().try_for_each(|&version| self.build(version).map(drop))?;
         let start = |&version| {
-            let fixture = self.start(version, LENGTH)?;
+            let fixture = self.start(version, length)?;
             anyhow::Ok((Probe::attach_open_ended(gmp_probe, fixture.pid(), options)?, fixture))
         };
         let runs = versions.iter().map(start).collect::<Result<Vec<_>>>()?;

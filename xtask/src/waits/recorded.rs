@@ -8,7 +8,7 @@ use std::{
 use anyhow::{Context, Result};
 use serde_json::Value;
 
-use super::{Program, SICK, Scene};
+use super::{AMPLE_BUDGET, BRIEF, Program, SICK, Scene};
 use crate::{go::Version, harness::Observation, workspace};
 
 pub const NAMES: [&str; 10] = [
@@ -41,7 +41,7 @@ pub fn record(name: &str, gmp_probe: &Path) -> Result<()> {
     let (sh, recording) = (workspace::shell()?, recording(name));
     sh.write_file(truth(name), "")?;
     sh.remove_path(&recording)?;
-    let options = ["--record", &recording.to_string_lossy()];
+    let options = [AMPLE_BUDGET, "--record", &recording.to_string_lossy()];
     let figures = match scene(name) {
         Some(scene) => {
             let staged = (scene.stage)()?;
@@ -50,7 +50,7 @@ pub fn record(name: &str, gmp_probe: &Path) -> Result<()> {
         }
         None => {
             Program::named(name)?
-                .observe(gmp_probe, &[Version::NEWEST], &options)?
+                .observe(gmp_probe, &[Version::NEWEST], BRIEF, &options)?
                 .remove(0)
                 .figures
         }

@@ -6,7 +6,7 @@ mod pace;
 use crate::{
     event::{
         Event, What,
-        goroutines::{Duty, Group},
+        goroutines::{Doing, Duty, Group},
     },
     os::read_clock,
     target::{Target, process::ClockOffset, waits::Sampler},
@@ -25,13 +25,13 @@ use std::{
     time::{Duration, Instant},
 };
 
-/// The part of the budget that the samplers have between them.
-const SHARE_OF_BUDGET: f64 = 0.4;
+/// The part of the budget that the samplers may have between them, while goroutines are held up.
+const SHARE_OF_BUDGET: f64 = 0.6;
 /// Seconds' worth. A collector that takes none for longer is stuck, and the samples then stop.
 const QUEUED_SAMPLES: usize = 128;
 const FIRST_PAUSE: Duration = Duration::from_millis(10);
 /// So that the samples fall into step with nothing that the program does.
-const JITTER: f64 = 0.3;
+const JITTER: f64 = 0.2;
 /// A sample that comes later than planned by more than this says nothing of the time in between.
 const LONGEST_DELAY: Duration = Duration::from_millis(250);
 
@@ -111,8 +111,13 @@ fn keep_sampling(
         let span = Duration::from(sample.span);
         sample.span =
             span.min(pause.saturating_add(LONGEST_DELAY + sampling.threshold.into())).into();
-        let is_waiting =
-            |it: &Group| it.is_lasting() && it.doing.can_hurt() && it.duty != Duty::Idle;
+        // Most services wait for replies all the time, and so steadily that few samples will do.
+        let is_waiting = |it: &Group| {
+            it.is_lasting()
+                && it.doing.can_hurt()
+                && it.duty != Duty::Idle
+                && it.doing != Doing::Reply
+        };
         let saw_waiting = sample.groups.iter().any(is_waiting);
         events.send(Event { at, what: What::Goroutines(Box::new(sample)) })?;
 

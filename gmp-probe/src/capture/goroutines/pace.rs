@@ -5,13 +5,15 @@ use std::time::Duration;
 /// While something waits. Most holds that hurt last longer than this.
 const BUSY_PERIOD: f64 = 0.025;
 const CALM_PERIOD: f64 = 0.1;
-const STAYS_BUSY_FOR: f64 = 3.0;
+const STAYS_BUSY_FOR: f64 = 2.0;
+/// Of the rate, while nothing waits.
+const CALM_SHARE: f64 = 0.35;
 /// What so many seconds allow may be saved up, and is there at the start.
-const SAVED_SECONDS: f64 = 5.0;
+const SAVED_SECONDS: f64 = 6.0;
 /// The first look at a program's code costs as much as hundreds of samples, and is paid off slowly
 /// so that the samples go on. No more than this is ever owed.
 const MOST_OWED: f64 = 0.1;
-const REPAID_SHARE: f64 = 0.25;
+const REPAID_SHARE: f64 = 0.1;
 const LONGEST_SEARCH: f64 = 0.004;
 /// How fast the usual cost follows that of each sample.
 const FOLLOWING: f64 = 0.2;
@@ -22,7 +24,7 @@ pub struct Pace {
     /// CPU time that may be spent. None before the first sample.
     credit: Option<f64>,
     usual_cost: f64,
-    calm_for: f64,
+    calm_for: Option<f64>,
 }
 
 /// One sample's part in the accounts.
@@ -50,8 +52,15 @@ impl Pace {
         let usual =
             if self.usual_cost == 0.0 { cost.min(LONGEST_SEARCH / 8.0) } else { self.usual_cost };
         self.usual_cost = usual + (cost.min(usual * 3.0) - usual) * FOLLOWING;
-        self.calm_for = if spent.saw_waiting { 0.0 } else { self.calm_for + span };
-        let wanted = if self.calm_for < STAYS_BUSY_FOR { BUSY_PERIOD } else { CALM_PERIOD };
+        self.calm_for = Some(if spent.saw_waiting {
+            0.0
+        } else {
+            self.calm_for.unwrap_or(STAYS_BUSY_FOR * 0.75) + span
+        });
+        let calm = CALM_PERIOD.max(self.usual_cost / (rate * CALM_SHARE));
+        // A capture begins as if it had been calm for a while, but not quite long enough.
+        let is_busy = self.calm_for.is_some_and(|calm_for| calm_for < STAYS_BUSY_FOR);
+        let wanted = if is_busy { BUSY_PERIOD } else { calm };
         let affordable =
             if credit > 0.0 { 0.0 } else { self.usual_cost / (rate * (1.0 - REPAID_SHARE)) };
         let pause = wanted.max(affordable).max((-credit - MOST_OWED) / rate);

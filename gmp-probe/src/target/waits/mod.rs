@@ -171,8 +171,15 @@ impl<'t> Sampler<'t> {
 
     /// Tells the waits that reach the threshold from brief ones, which look the same at one moment.
     fn look_again(&mut self, now: Instant) -> Result<()> {
+        // Where some have waited since the last sample, those who have joined them add no news.
+        let aged =
+            self.watchlist.sightings().filter(|it| it.age > Nanos::ZERO && it.doing.is_queueing());
+        let slow: FxHashSet<_> = aged.filter_map(|it| Some(it.want.as_ref()?.resource())).collect();
         let is_in_doubt = |it: &&Sighting| {
-            it.age == Nanos::ZERO && it.doing.can_hurt() && self.duties.of(it, now) != Duty::Idle
+            it.age == Nanos::ZERO
+                && it.doing.can_hurt()
+                && it.want.as_ref().is_none_or(|want| !slow.contains(&want.resource()))
+                && self.duties.of(it, now) != Duty::Idle
         };
         let doubtful = self.watchlist.sightings().filter(is_in_doubt);
         let mut addresses: Vec<_> = doubtful.map(Sighting::address).collect();

@@ -12,7 +12,7 @@ use gmp_probe_common::{
 };
 
 /// Neighbours in `allgs` are cheap to read together, but alike, so the random ones come in runs.
-const RUNS: u64 = 8;
+const RUNS: u64 = 6;
 const RUN_LENGTH: u64 = 4;
 const MAX_NEW: u64 = 64;
 const MAX_GOROUTINES: u64 = 50_000_000;
