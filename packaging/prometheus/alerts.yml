@@ -4,7 +4,7 @@ groups:
     rules:
       - alert: GoSchedulerStalls
         expr: |
-          increase(gmp_probe_stall_seconds_total{kind!~"p_shortage|cpu_throttled|cpu_contention"}[5m]) > 1
+          increase(gmp_probe_stall_seconds_total{kind!~"p_shortage|cpu_throttled|cpu_contention|lock_contention|deadlock|pool_exhausted|channel_backlog|slow_file_io"}[5m]) > 1
         labels:
           severity: warning
         annotations:
@@ -27,6 +27,19 @@ groups:
             Work waits {{ $value | humanizePercentage }} of the time.
             `gmp-probe --pid {{ $labels.pid }}` on {{ $labels.instance }} says what takes the CPU.
 
+      - alert: GoRequestsQueue
+        expr: |
+          rate(gmp_probe_stall_seconds_total{kind=~"lock_contention|pool_exhausted|channel_backlog|slow_file_io"}[5m]) > 0.05
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: "Requests in {{ $labels.process }} are held up: {{ $labels.kind }}"
+          description: >-
+            They wait {{ $value | humanizePercentage }} of the time.
+            `gmp-probe --pid {{ $labels.pid }}` on {{ $labels.instance }} names who holds what they wait for.
+
+      # A deadlock too.
       - alert: GoProcessHung
         expr: gmp_probe_ongoing_stall_seconds > 5
         labels:

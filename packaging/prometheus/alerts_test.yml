@@ -63,6 +63,24 @@ tests:
           - labels: ALERTS{alertname="GoThreadsGrowing", alertstate="firing", severity="warning", pid="1"}
             value: 1
 
+  - name: a queue alerts when requests are often in it, and a deadlock at once
+    interval: 1m
+    input_series:
+      - series: gmp_probe_stall_seconds_total{pid="1", kind="pool_exhausted"}
+        values: 0+12x10
+      - series: gmp_probe_stall_seconds_total{pid="2", kind="lock_contention"}
+        values: 0+1x10
+      - series: gmp_probe_ongoing_stall_seconds{pid="3", kind="deadlock"}
+        values: 0+60x10
+    promql_expr_test:
+      - expr: ALERTS
+        eval_time: 10m
+        exp_samples:
+          - labels: ALERTS{alertname="GoRequestsQueue", alertstate="firing", severity="warning", pid="1", kind="pool_exhausted"}
+            value: 1
+          - labels: ALERTS{alertname="GoProcessHung", alertstate="firing", severity="critical", pid="3", kind="deadlock"}
+            value: 1
+
   - name: losses alert only while they go on
     interval: 1m
     input_series:

@@ -34,7 +34,10 @@ fn an_all_clear_names_the_time_and_the_waits_that_it_covers() {
     let mut written = anstream::StripStream::new(Vec::new());
     text::write(&detached_for(500 * MS), &mut written).unwrap();
     let written = String::from_utf8(written.into_inner()).unwrap();
-    assert!(written.contains("No work waited 10 ms or more in the 9.5 s watched"), "{written}");
+    assert!(
+        written.contains("No work waited 10 ms or more for the scheduler in the 9.5 s watched"),
+        "{written}"
+    );
     assert!(written.contains("Stalls could not be seen for 500 ms"), "{written}");
 }
 

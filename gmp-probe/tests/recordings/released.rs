@@ -190,10 +190,38 @@ fn process_events() -> Vec<What> {
         What::Coverage(Coverage::NOTHING),
         What::Coverage(Coverage { sleeps: SleepsSeen::Notable, scheduler: false }),
         What::Clock,
+        goroutines(),
     ];
     all.extend(Level::ALL.map(|level| meter(level.name(), level, Hook::Tick)));
     all.extend(Hook::ALL.map(|hook| meter(hook.name(), Level::Base, hook)));
     all
+}
+
+fn goroutines() -> What {
+    use goroutines::{Doing, Duty, GoroutineSample, Group, Holder, Resource};
+    let group = |(doing, duty): (Doing, Duty)| Group {
+        stack: stack().unwrap(),
+        doing,
+        endpoint: Some(format!("{doing} {duty}").into()),
+        duty,
+        count: 1.5,
+        age: Nanos(2),
+        resource: Some(0),
+    };
+    let groups = Doing::ALL.into_iter().zip(Duty::ALL.into_iter().cycle()).map(group).collect();
+    let holders = vec![Holder { group: 3, frame: 1 }];
+    let resources = vec![Resource {
+        address: Address(0xc000_4000),
+        holders,
+        needs_all: true,
+        all_examined: false,
+    }];
+    What::Goroutines(Box::new(GoroutineSample {
+        span: Nanos(4),
+        share_read: 0.25,
+        groups,
+        resources,
+    }))
 }
 
 /// Later versions add codes, and so events to the specimen.

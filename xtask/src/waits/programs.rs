@@ -9,7 +9,7 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
-use super::{chain_has, is_healthy};
+use super::chain_has;
 use crate::{
     fixture,
     go::Version,
@@ -118,15 +118,17 @@ impl Program {
     }
 
     pub fn judge(&self, Observation { report, figures }: &Observation) -> Result<()> {
-        let Some(kind) = self.kind else { return is_healthy(report) };
-        let finding = items(&report["findings"])?.first().context("there is no finding")?;
+        // Copies that run side by side do take each other's CPUs, which the other kinds report.
+        let is_of_goroutines = |finding: &&Value| finding["harm"].is_object();
+        let problems: Vec<_> = problems(report)?.into_iter().filter(is_of_goroutines).collect();
+        let expected = usize::from(self.kind.is_some_and(|kind| kind != "slow_peer"));
+        ensure!(problems.len() == expected, "wrong problems: {:#}", report["findings"]);
+        let Some(kind) = self.kind else { return Ok(()) };
+        let mut findings = items(&report["findings"])?.iter();
+        let finding = findings
+            .find(|it| expected > 0 || is_of_goroutines(it))
+            .context("there is no finding")?;
         ensure!(finding["kind"] == kind, "the first finding is not {kind}: {finding:#}");
-        let expected_problems = usize::from(kind != "slow_peer");
-        ensure!(
-            problems(report)?.len() == expected_problems,
-            "wrong problems: {:#}",
-            report["findings"]
-        );
         for (role, field) in [("culprit", "culprit"), ("victim", "waiting")] {
             let named = finding[field]["function"].as_str().unwrap_or_default();
             ensure!(figures[role] == named, "the {role} is {}, not `{named}`", figures[role]);

@@ -110,7 +110,7 @@ fn keep_sampling(
         let mut sample = sampler.sample(pace.effort())?;
         let span = Duration::from(sample.span);
         sample.span =
-            span.min(pause.saturating_add(LONGEST_DELAY + sampling.threshold.into())).into();
+            span.min(pause.saturating_add(LONGEST_DELAY + (sampling.threshold * 4).into())).into();
         // Most services wait for replies all the time, and so steadily that few samples will do.
         let is_waiting = |it: &Group| {
             it.is_lasting()

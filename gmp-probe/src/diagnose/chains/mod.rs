@@ -102,7 +102,7 @@ fn finding(bottleneck: &Bottleneck, goroutines: &Goroutines, setting: Setting) -
         harm: Some(Harm {
             share_of_time: bottleneck.time.share_of(sampled),
             mean_waiting: waiting / sampled.as_secs_f64(),
-            mean_waiting_error: bottleneck.error(goroutines.samples()) / sampled.as_secs_f64(),
+            mean_waiting_error: bottleneck.error(goroutines),
         }),
         episodes: bottleneck.episodes,
         delay: Spread {

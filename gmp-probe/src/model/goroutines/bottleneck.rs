@@ -1,6 +1,7 @@
 //! All the waiting for one lock, pool, channel, peer or disk.
 
 use super::{
+    Goroutines,
     chain::{Chain, End, Link},
     sighting::Sighting,
     tally::Tally,
@@ -25,12 +26,12 @@ pub struct Bottleneck {
     /// In which at least one wait had reached the threshold, and in how many samples.
     pub time: Nanos,
     pub samples: u64,
-    /// The same for waits that were seen in two samples or more.
+    /// The same for waits that were seen to last well beyond it.
     pub time_in_long_waits: Nanos,
     /// Requests that were parked for no known goroutine during that time.
     pub bystanders: Tally<Link, 64>,
-    /// Of each sample's weight, for the error of their sum.
-    sum_of_squares: f64,
+    /// Over the samples, of the squared span times the count, and times its square.
+    moments: [f64; 2],
     /// Runs of samples with a lasting wait, and the latest of them.
     pub episodes: u64,
     pub episode_began: Timestamp,
@@ -59,7 +60,7 @@ impl Bottleneck {
             samples: 0,
             time_in_long_waits: Nanos::ZERO,
             bystanders: Tally::default(),
-            sum_of_squares: 0.0,
+            moments: [0.0; 2],
             longest: Nanos::ZERO,
             longest_began: Timestamp::NEVER,
             last_seen: Timestamp::NEVER,
@@ -83,9 +84,11 @@ impl Bottleneck {
         }
     }
 
-    /// The standard error of the victims' total weight, were the samples independent.
-    pub fn error(&self, samples: u64) -> f64 {
-        (self.sum_of_squares - self.victims.total().powi(2) / samples as f64).max(0.0).sqrt()
+    /// The standard error of the mean number of victims, were the samples independent.
+    pub fn error(&self, of: &Goroutines) -> f64 {
+        let (seconds, [first, second]) = (of.sampled.as_secs_f64(), self.moments);
+        let mean = self.victims.total() / seconds;
+        (second - 2.0 * mean * first + mean.powi(2) * of.squared_spans).max(0.0).sqrt() / seconds
     }
 
     /// Whether the longest wait was still under way in the sample taken `at`.
@@ -96,7 +99,8 @@ impl Bottleneck {
     /// `previous` is when the sample before was taken.
     pub(super) fn add(&mut self, sighting: &Sighting, during: Interval, previous: Timestamp) {
         let (at, span, seconds) = (during.to, during.len(), during.len().as_secs_f64());
-        self.sum_of_squares += (sighting.waiting() * seconds).powi(2);
+        self.moments[0] += seconds.powi(2) * sighting.waiting();
+        self.moments[1] += (seconds * sighting.waiting()).powi(2);
         for (link, count) in &sighting.victims {
             self.victims.add(link.clone(), count * seconds);
         }

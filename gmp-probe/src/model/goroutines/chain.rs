@@ -2,7 +2,7 @@
 
 use super::site::{site, site_from};
 use crate::{
-    event::goroutines::{Doing, GoroutineSample, Group, Holder, Resource},
+    event::goroutines::{Doing, Duty, GoroutineSample, Group, Holder, Resource},
     event::{Frame, Stack},
 };
 use gmp_probe_common::time::Nanos;
@@ -49,6 +49,10 @@ impl Link {
         Self { frame: frame.clone(), stack, doing, endpoint }
     }
 
+    fn is_in(&self, function: &str) -> bool {
+        self.stack.find(&[function]).is_some()
+    }
+
     pub fn site(&self) -> &Arc<Frame> {
         site(&self.stack)
     }
@@ -58,7 +62,15 @@ impl Chain {
     /// Who is to blame for the waits of a victim that is `doing` this, and at which line.
     pub fn culprit(&self, doing: Doing) -> Option<(&Link, &Arc<Frame>)> {
         let link = match (self.end, doing) {
-            (End::Cycle(first), _) => self.links.get(first),
+            (End::Cycle(first), _) => match self.links.get(first..)? {
+                [writer, reader]
+                    if writer.is_in("sync.(*RWMutex).Lock")
+                        && reader.is_in("sync.(*RWMutex).RLock") =>
+                {
+                    Some(reader)
+                }
+                cycle => cycle.first(),
+            },
             // A holder that is itself queued for a lock is a victim, as a writer behind readers is.
             (_, Doing::Lock) => self.links.iter().find(|link| link.doing != Doing::Lock),
             _ => self.links.first(),
@@ -167,7 +179,10 @@ impl<'s> Graph<'s> {
             let is_victim = !is_reached[victim];
             let mut next = vec![victim];
             while let Some(index) = next.pop() {
-                if is_reached.get(index) == Some(&false) {
+                // Requests may be behind a slow disk in ways that no chain shows.
+                let stays_apart =
+                    |it: &Group| it.doing == Doing::File && groups[victim].duty != Duty::Request;
+                if is_reached.get(index) == Some(&false) && !stays_apart(&groups[index]) {
                     is_reached[index] = true;
                     let holders =
                         self.resource(&groups[index]).into_iter().flat_map(|it| &it.holders);

@@ -62,6 +62,7 @@ pub struct Goroutines {
     sampled: Nanos,
     samples: u64,
     last_sample: Timestamp,
+    squared_spans: f64,
     share_read_sum: f64,
     /// In goroutine-seconds. What runs is counted from the ticks, and the rest from the samples.
     occupations: Tally<Occupation, 4096>,
@@ -88,6 +89,7 @@ impl Goroutines {
             sampled: Nanos::ZERO,
             samples: 0,
             last_sample: Timestamp::NEVER,
+            squared_spans: 0.0,
             share_read_sum: 0.0,
             occupations: Tally::default(),
             running: Tally::default(),
@@ -152,6 +154,7 @@ impl Goroutines {
         let previous = std::mem::replace(&mut self.last_sample, at);
         let seconds = sample.span.as_secs_f64();
         (self.sampled, self.samples) = (self.sampled + sample.span, self.samples + 1);
+        self.squared_spans += seconds.powi(2);
         self.share_read_sum += sample.share_read;
         for group in sample.groups.iter().filter(|group| group.count > 0.0) {
             let Group { stack, doing, endpoint, duty, .. } = group.clone();

@@ -43,14 +43,19 @@ impl Sampler<'_> {
         let mut has_read_running = false;
         for index in 0.. {
             let Some(want) = nodes.get(index).map(|node| node.want.clone()) else { break };
-            let mut holders = self.examiner.holders(&want, self.watchlist.sightings());
-            if (holders.is_empty() || want.holders != Holders::One) && !has_read_running {
-                has_read_running = true;
-                self.read_running();
-                holders = self.examiner.holders(&want, self.watchlist.sightings());
+            let mut holders = self.examiner.holders(&want, self.watchlist.sightings(), false);
+            if holders.is_empty() || want.holders != Holders::One {
+                if !std::mem::replace(&mut has_read_running, true) {
+                    self.read_running();
+                }
+                let is_queue = self
+                    .watchlist
+                    .get(nodes[index].waiter)
+                    .is_some_and(|it| it.doing.is_queueing());
+                holders = self.examiner.holders(&want, self.watchlist.sightings(), is_queue);
             }
             if holders.is_empty() && self.search_for(&mut nodes[index], now, deadline)? {
-                holders = self.examiner.holders(&want, self.watchlist.sightings());
+                holders = self.examiner.holders(&want, self.watchlist.sightings(), true);
             }
             // A holder that was read after the waiters says nothing once they have gone.
             let is_late =

@@ -9,6 +9,8 @@ use gmp_probe_common::ids::Address;
 
 /// More than this say nothing new about what the holders are doing.
 const MAX_HOLDERS: usize = 32;
+const ALWAYS_TRIED: u32 = 3;
+const THEN_ONE_IN: u32 = 16;
 /// How far a pointer to a struct may lie before the lock in it.
 const MAX_FIELD_OFFSET: u64 = 256;
 
@@ -40,11 +42,12 @@ impl Examiner<'_> {
         })
     }
 
-    /// Nobody, if the evidence contradicts itself.
+    /// Nobody, if the evidence contradicts itself. `is_thorough` tries the unlikely if need be.
     pub fn holders<'s>(
         &mut self,
         want: &Want,
         candidates: impl Iterator<Item = &'s Sighting>,
+        is_thorough: bool,
     ) -> Vec<Holding> {
         // Who waits in the same way is no holder, short of a deadlock with itself. That needs no
         // more than one look at each stack.
@@ -57,8 +60,24 @@ impl Examiner<'_> {
                 true
             }
         };
-        let holding = |candidate: &'s Sighting| Some((candidate, self.holds(candidate, want)?));
-        let mut found: Vec<_> = candidates.filter(is_worth_a_look).filter_map(holding).collect();
+        // Following a stack's code is dear, and most stacks hold nothing time after time.
+        let is_likely = |candidate: &&Sighting| {
+            let acquittals = &candidate.trace.acquittals;
+            candidate.promises.get().is_some() || {
+                acquittals.update(|count| count.map(|count| count.wrapping_add(1)));
+                acquittals
+                    .get()
+                    .is_none_or(|count| count <= ALWAYS_TRIED || count.is_multiple_of(THEN_ONE_IN))
+            }
+        };
+        let (likely, unlikely): (Vec<_>, Vec<_>) =
+            candidates.filter(is_worth_a_look).partition(is_likely);
+        let mut holding = |candidate: &'s Sighting| Some((candidate, self.holds(candidate, want)?));
+        let mut found: Vec<_> = likely.into_iter().filter_map(&mut holding).collect();
+        if found.is_empty() && is_thorough {
+            found.extend(unlikely.into_iter().filter_map(holding));
+        }
+        found.iter().for_each(|(holder, _)| holder.trace.acquittals.set(None));
         if want.holders == Holders::One && found.len() > 1 {
             found.retain(|(holder, _)| holder.is_steady);
             found.truncate(if found.len() == 1 { 1 } else { 0 });

@@ -36,6 +36,8 @@ use sighting::Sighting;
 use std::time::{Duration, Instant};
 use watchlist::Watchlist;
 
+const SLOW_FILE_FACTOR: u32 = 3;
+
 pub struct Sampler<'t> {
     examiner: Examiner<'t>,
     population: Population,
@@ -66,7 +68,7 @@ impl<'t> Sampler<'t> {
         })
     }
 
-    /// May sleep for the threshold, and spend up to `effort` on looking for a holder that is not
+    /// May sleep for a few thresholds, and spend up to `effort` on looking for a holder that is not
     /// among the goroutines that it reads anyway.
     pub fn sample(&mut self, effort: Duration) -> Result<GoroutineSample> {
         let now = Instant::now();
@@ -182,19 +184,32 @@ impl<'t> Sampler<'t> {
                 && self.duties.of(it, now) != Duty::Idle
         };
         let doubtful = self.watchlist.sightings().filter(is_in_doubt);
-        let mut addresses: Vec<_> = doubtful.map(Sighting::address).collect();
+        let lasting =
+            self.still_there(doubtful.map(Sighting::address).collect(), self.threshold)?;
+        // A healthy disk takes about a threshold over a sync, so files get a third look.
+        let is_on_a_file =
+            |it: &Address| self.watchlist.get(*it).is_some_and(|it| it.doing == Doing::File);
+        let files = lasting.into_iter().filter(is_on_a_file).collect();
+        self.still_there(files, self.threshold * SLOW_FILE_FACTOR).map(drop)
+    }
+
+    /// Sleeps, and ages those of these goroutines that have not moved meanwhile.
+    fn still_there(
+        &mut self,
+        mut addresses: Vec<Address>,
+        pause: Duration,
+    ) -> Result<Vec<Address>> {
         if addresses.is_empty() {
-            return Ok(());
+            return Ok(addresses);
         }
         addresses.sort_unstable();
-        std::thread::sleep(self.threshold);
-        for (&address, turn) in addresses.iter().zip(self.examiner.turns(&addresses)?) {
-            if let Some(sighting) = self.watchlist.get_mut(address)
-                && turn.is_some_and(|turn| turn.continues(&sighting.turn))
-            {
-                sighting.age = self.threshold.into();
-            }
-        }
-        Ok(())
+        std::thread::sleep(pause);
+        let mut turns = self.examiner.turns(&addresses)?.into_iter();
+        addresses.retain(|&address| {
+            let both = turns.next().flatten().zip(self.watchlist.get_mut(address));
+            let unmoved = both.filter(|(turn, sighting)| turn.continues(&sighting.turn));
+            unmoved.map(|(_, sighting)| sighting.age += pause.into()).is_some()
+        });
+        Ok(addresses)
     }
 }

@@ -74,6 +74,8 @@ pub struct Trace {
     pub is_system: bool,
     /// A wait here has been seen to begin or to end.
     pub turns_over: Cell<bool>,
+    /// How often a goroutine here has been passed over as a holder, unless one ever was a holder.
+    pub acquittals: Cell<Option<u32>>,
     /// Whether the channel here is used as a pool, once that is known.
     pub borrows: Cell<Option<bool>>,
 }
@@ -136,6 +138,7 @@ impl Trace {
             is_system: frames.iter().all(|it| is_plumbing(it) || it.origin == Origin::Generated),
             stack: Stack::new(frames)?,
             turns_over: Cell::new(false),
+            acquittals: Cell::new(Some(0)),
             borrows: Cell::new(None),
         })
     }

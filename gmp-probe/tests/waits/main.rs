@@ -1,5 +1,7 @@
 //! Wait chains in live programs and real servers, and in the commands other than a watch.
 
+mod outlooks;
+
 use std::{
     path::Path,
     process::{Command, ExitCode},
@@ -11,6 +13,7 @@ use libtest_mimic::{Arguments, Trial};
 use xtask::{
     go::Version,
     harness::{Probe, exclusive, problems, run},
+    host::Arch,
     waits::{AMPLE_BUDGET, BRIEF, HEALTHY, PROGRAMS, Program, SICK},
 };
 
@@ -34,13 +37,21 @@ fn main() -> ExitCode {
             scene.judge(&staged.cause, &staged.observe(gmp_probe(), &[])?)
         })
     });
+    let builds = [Version::OLDEST, Version::NEWEST].into_iter().flat_map(|go| {
+        Arch::ALL.map(|arch| {
+            trial(&format!("outlooks ({go}, {arch})"), move || outlooks::check(go, arch))
+        })
+    });
     let commands = [
         trial("a_dump_leads_with_a_deadlock_and_fails_its_check", dump_finds_a_deadlock),
         trial("a_dump_of_idle_goroutines_passes_its_check", dump_passes_idle_goroutines),
         trial("until_catches_a_long_wait_for_a_lock", until_catches_a_lock),
     ];
-    libtest_mimic::run(&Arguments::from_args(), programs.chain(scenes).chain(commands).collect())
-        .exit_code()
+    libtest_mimic::run(
+        &Arguments::from_args(),
+        programs.chain(scenes).chain(builds).chain(commands).collect(),
+    )
+    .exit_code()
 }
 
 fn trial(name: &str, test: impl FnOnce() -> Result<()> + Send + 'static) -> Trial {
