@@ -93,6 +93,7 @@ pub struct TargetState {
     pub ordinary_stacks: RateLimit,
     pub suspect_samples: RateLimit,
     pub sleep_stacks: RateLimit,
+    pub backlog_stacks: RateLimit,
     pub sampled_at: Timestamp,
     /// The last sample found no free P.
     pub crowded: u32,

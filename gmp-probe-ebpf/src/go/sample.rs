@@ -23,8 +23,7 @@ const BACKGROUND_GOROUTINES: u32 = 2;
 
 /// A queue of this length is a backlog.
 const BACKLOG: u32 = 16;
-/// These bits of the time are zero for 4 ms in each 34.
-const EIGHTH_OF_THE_TIME: u64 = 0b111 << 22;
+const BACKLOG_STACK_GAP: Nanos = Nanos::from_millis(32);
 /// A timer that is this late is no longer just passing.
 const OVERDUE: Nanos = Nanos::from_millis(2);
 
@@ -160,7 +159,10 @@ fn describe_waiters(context: &mut Context, focus: Address) {
         let is_backlog = first.queue_tail.wrapping_sub(first.queue_head) >= BACKLOG;
         let (goroutine, has_waited) = match index {
             0 if first.oldest.is_null() => (first.runnext.goroutine(), held),
-            0 => (first.oldest, held || is_backlog && context.now.0 & EIGHTH_OF_THE_TIME == 0),
+            0 if is_backlog && !held => {
+                (first.oldest, context.state.backlog_stacks.allows(context.now, BACKLOG_STACK_GAP))
+            }
+            0 => (first.oldest, held),
             1 if context.scratch.overdue_sleeper.is_null() => (first.timer_goroutine, held),
             1 => (context.scratch.overdue_sleeper, true),
             2 => (sched.global_head.goroutine(), held),

@@ -7,6 +7,7 @@ use std::process::{Command, ExitCode};
 use xtask::{
     accuracy::recorded::{Level, Recorded},
     harness::{Observation, run},
+    waits,
 };
 
 fn main() -> ExitCode {
@@ -24,7 +25,10 @@ fn every_kind_has_a_case() -> Result<()> {
     const NOT_FROM_EVENTS: [Kind; 2] = [Kind::ProcessStopped, Kind::GoroutineGrowth];
     for kind in Kind::ALL.into_iter().filter(|kind| !NOT_FROM_EVENTS.contains(kind)) {
         let is_it = |it: Recorded| it.case.expected.is_some_and(|it| it.kind == kind.name());
-        ensure!(Recorded::all().any(is_it), "no case expects {kind}");
+        let is_a_wait_chain = waits::recorded::NAMES
+            .into_iter()
+            .any(|name| waits::recorded::expected_kinds(name).first() == Some(&kind.name()));
+        ensure!(Recorded::all().any(is_it) || is_a_wait_chain, "no case expects {kind}");
     }
     Ok(())
 }

@@ -37,6 +37,12 @@ fn scene(name: &str) -> Option<&'static Scene> {
     SICK.iter().find(|scene| scene.name == name)
 }
 
+/// The first is the usual one.
+pub fn expected_kinds(name: &str) -> &'static [&'static str] {
+    let of_program = Program::named(name).map(|program| program.kind.as_slice());
+    scene(name).map(|scene| scene.kinds).or(of_program.ok()).unwrap_or_default()
+}
+
 pub fn record(name: &str, gmp_probe: &Path) -> Result<()> {
     let (sh, recording) = (workspace::shell()?, recording(name));
     sh.write_file(truth(name), "")?;
