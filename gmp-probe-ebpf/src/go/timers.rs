@@ -71,7 +71,7 @@ pub fn search_buried(context: &mut Context, p: Address) {
 }
 
 #[inline(always)]
-fn last_added<'a>(context: &'a mut Context) -> Option<(&'a mut ProcRecord, &'a mut TimerSearch)> {
+fn last_added(context: &mut Context) -> Option<(&mut ProcRecord, &mut TimerSearch)> {
     let index = context.scratch.count.get().wrapping_sub(1);
     let proc = maps::element(&mut context.scratch.sample.procs, index)?;
     let searches = &mut context.state.timer_searches;

@@ -70,10 +70,13 @@ impl Stalls {
         let mut draft =
             Draft { during: Interval::new(backlog_from, wait.during.to), longest: wait };
         while let Some(index) = self.drafts.iter().rposition(|other| other.belongs_with(&draft)) {
-            let other = self.drafts.remove(index);
+            let mut other = self.drafts.remove(index);
             draft.during = draft.during.hull(other.during);
             if other.longest.during.len() >= draft.longest.during.len() {
-                draft.longest = other.longest;
+                std::mem::swap(&mut draft.longest, &mut other.longest);
+            }
+            if draft.longest.waiter.is_none() && draft.longest.work == other.longest.work {
+                draft.longest.waiter = other.longest.waiter;
             }
         }
         self.drafts.push(draft);
