@@ -23,12 +23,26 @@ pub struct KernelLayout {
     /// `se.sum_exec_runtime`, now and at the last switch-in.
     pub task_runtime: u32,
     pub task_earlier_runtime: u32,
+    pub task_on_cpu: u32,
+    /// These four are of `sched_info`.
+    pub task_arrivals: u32,
+    pub task_run_delay: u32,
+    pub task_last_arrival: u32,
+    pub task_last_queued: u32,
+    pub task_stack: u32,
+    pub task_pid_links: u32,
     pub task_comm: u32,
     pub task_files: u32,
     /// `thread.fsbase` on amd64, `thread.uw.tp_value` on arm64.
     pub task_thread_pointer: u32,
     pub pid_level: u32,
     pub pid_numbers: u32,
+    pub pid_tasks: u32,
+    /// The root of a pid namespace's tree of ids, and two fields of that tree's nodes.
+    pub namespace_ids: u32,
+    pub node_shift: u32,
+    pub node_slots: u32,
+    pub reserved: u32,
     pub files_fdt: u32,
     pub fdtable_max_fds: u32,
     pub fdtable_fd: u32,

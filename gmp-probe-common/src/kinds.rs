@@ -183,6 +183,12 @@ record_vocabulary! {
         Exit = "exit",
         Exec = "exec",
         Lost = "lost",
+        KernelStack = "kernel_stack",
+        MajorFault = "major_fault",
+        Glimpse = "glimpse",
+        Counters = "counters",
+        /// It only wakes the collector, so that the governor has its turn.
+        Alarm = "alarm",
     }
 }
 
@@ -204,5 +210,9 @@ record_vocabulary! {
         Stopm = "runtime.stopm",
         Startm = "runtime.startm",
         Handoffp = "runtime.handoffp",
+        TimedSleep = "timed_sleep:hrtimer_setup",
+        MajorFault = "major_fault",
+        /// Runs over all tasks when the collector asks.
+        Census = "census",
     }
 }

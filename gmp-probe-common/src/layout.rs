@@ -56,6 +56,8 @@ pub struct GoLayout {
     pub g_slot: i64,
     /// The slice header of `allp`.
     pub allp: Address,
+    /// The head of the list through `m.alllink`.
+    pub allm: Address,
     /// The poller's `int32` descriptor.
     pub epfd: Address,
     pub sched: SchedLayout,

@@ -4,7 +4,7 @@ use crate::{
     ids::{Address, Pid, Tid, Turn},
     kinds::Hook,
     layout::GoLayout,
-    records::{Identity, Resume},
+    records::{Identity, MAX_PROCS_PER_SAMPLE, Resume},
     sums::Sums,
     time::{Nanos, Timestamp},
 };
@@ -16,6 +16,8 @@ pub const FILTER_WORDS: u32 = 4096;
 pub const BACKLOG_BYTES: u64 = 1 << 20;
 /// One run in this many is timed.
 pub const TIMING_PERIOD: u64 = 17;
+/// So many switches on one CPU wake the collector, so that a sudden storm costs little.
+pub const SWITCHES_PER_ALARM: u64 = 1024;
 
 /// Where the bit for a process, by its id in the host's namespace, is in the filter.
 #[inline(always)]
@@ -49,6 +51,8 @@ pub struct Sampling {
     pub suspect_gap: Nanos,
     /// Ordinary absences shorter than this are summed, not reported. Zero reports all.
     pub sum_below: Nanos,
+    /// Counts how often the hooks on switches have come or gone. While it is odd they are off.
+    pub epoch: u64,
 }
 
 /// Written by the collector.
@@ -93,6 +97,17 @@ pub struct TargetState {
     pub ordinary_stacks: RateLimit,
     pub suspect_samples: RateLimit,
     pub sleep_stacks: RateLimit,
+    pub kernel_stacks: RateLimit,
+    pub major_faults: RateLimit,
+    /// While no hook follows switches: when the Ps were last glanced at, and if any was in use.
+    pub glanced_at: Timestamp,
+    pub busy_at: Timestamp,
+    /// The last timed sleep.
+    pub stirred_at: Timestamp,
+    pub tick_stacks: RateLimit,
+    pub stubborn_stacks: RateLimit,
+    /// The holders that were then away from their CPUs, by `m.procid`.
+    pub away: [u32; MAX_PROCS_PER_SAMPLE],
     pub backlog_stacks: RateLimit,
     pub sampled_at: Timestamp,
     /// The last sample found no free P.
@@ -158,10 +173,16 @@ pub type Sites = [Site; 4];
 pub struct ThreadTrace {
     /// The absence in progress.
     pub absence: Resume,
+    /// What it ran at its last tick.
+    pub last_turn: Turn,
     pub identity: Identity,
     pub voluntary_switches: u64,
     /// A digest of where it last slept with a P.
     pub last_site: u64,
+    /// The kernel's totals when it last looked at itself, while no hook follows switches.
+    pub run_queue: Nanos,
+    pub arrivals: u64,
+    pub glimpsed_at: Timestamp,
     pub tid: Tid,
     /// Its id in its own pid namespace, which is what `m.procid` holds.
     pub inner_tid: u32,
@@ -177,7 +198,10 @@ pub struct ThreadTrace {
     pub woken_early: bool,
     /// It has sent the stack of a sleep without a P.
     pub has_told_a_stack: bool,
-    pub reserved: [u8; 5],
+    /// Its sleep cannot be interrupted, so it waits for the kernel itself.
+    pub is_in_kernel_wait: bool,
+    /// The [`Sampling::epoch`] that the rest is of.
+    pub epoch: u32,
     pub park_sites: Sites,
     pub wake_sites: Sites,
     /// Never reset, so a lost reading loses no count.

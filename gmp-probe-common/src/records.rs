@@ -4,7 +4,7 @@ use crate::{
     ids::{Address, MId, PId, Pid, Syscall, Tid, Turn},
     kinds::{Activity, Occasion, PStatus, RecordKind, Role, SleepReason, Stage, WakeCause},
     maps::Slot,
-    time::Timestamp,
+    time::{Nanos, Timestamp},
 };
 use bytemuck::{CheckedBitPattern, NoUninit, Pod, Zeroable};
 
@@ -12,6 +12,8 @@ pub const MAX_FRAMES: usize = 128;
 /// A sample reads this many Ps at most, so that its cost does not follow GOMAXPROCS.
 pub const MAX_PROCS_PER_SAMPLE: usize = 8;
 pub const RECENT_SIGHTINGS: usize = 8;
+/// A kernel stack's record is the names of its functions, apart by spaces and ended by a zero.
+pub const KERNEL_STACK_BYTES: usize = 384;
 
 #[repr(C)]
 #[derive(Clone, Copy, Debug, CheckedBitPattern, NoUninit)]
@@ -91,7 +93,9 @@ pub struct Tick {
     pub p: PId,
     pub activity: Activity,
     pub preempt_requested: bool,
-    pub reserved: [u8; 4],
+    /// To save time. An earlier stack stands for it.
+    pub stack_skipped: bool,
+    pub reserved: [u8; 3],
 }
 
 /// The scheduler's shared state. As many [`ProcRecord`]s follow as the record's length allows.
@@ -157,6 +161,8 @@ pub struct StackHead {
     pub searched_bytes: u64,
     /// The return address that a frame-pointer walk skips if the leaf has no frame.
     pub leaf_return: Address,
+    /// The return address of the `go` statement that started the goroutine.
+    pub created_at: Address,
 }
 
 /// A process that a timer interrupt found on a CPU.
@@ -180,6 +186,38 @@ pub struct Sightings(pub [SightingRecord; RECENT_SIGHTINGS]);
 #[derive(Clone, Copy, Debug, CheckedBitPattern, NoUninit)]
 pub struct Detail {
     pub stage: Stage,
+    pub reserved: [u8; 7],
+}
+
+/// A thread as its `task_struct` shows it at one moment.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default, CheckedBitPattern, NoUninit)]
+pub struct Glimpse {
+    /// How often it has been put on a CPU, and when it last was.
+    pub arrivals: u64,
+    pub arrived_at: Timestamp,
+    /// Never, if it is still there.
+    pub left_at: Timestamp,
+    /// Since when it has wanted a CPU. Never, if it has one or sleeps.
+    pub queued_at: Timestamp,
+    /// How long it waited for the CPU that it has now, if that was long and can be told.
+    pub recent_wait: Nanos,
+    /// The P that it keeps from work.
+    pub p: PId,
+    pub syscall: Syscall,
+    pub reason: SleepReason,
+    pub reserved: [u8; 3],
+}
+
+/// The kernel's running totals of a thread.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, CheckedBitPattern, NoUninit)]
+pub struct Totals {
+    pub running: Nanos,
+    pub run_queue: Nanos,
+    pub sleeps: u64,
+    pub arrivals: u64,
+    pub is_stopped: bool,
     pub reserved: [u8; 7],
 }
 

@@ -13,10 +13,10 @@ use aya_ebpf::{
 };
 use aya_log_ebpf::warn;
 use gmp_probe_common::{
-    ids::PId,
+    ids::{PId, Tid},
     kinds::RecordKind,
     layout::GoLayout,
-    maps::{BACKLOG_BYTES, TargetConfig, TargetState, ThreadTrace},
+    maps::{BACKLOG_BYTES, Slot, TargetConfig, TargetState, ThreadTrace},
     records::{Header, Lost, Record},
     time::{Nanos, Timestamp},
 };
@@ -39,7 +39,28 @@ impl Context {
             None if adopt(task, hit.now) => THREADS.get_ptr_mut(&key),
             known => known,
         };
-        Self::with(hit, task, maps::value(thread)?)
+        let context = Self::with(hit, task, maps::value(thread)?)?;
+        let (epoch, thread) = (context.config.sampling.epoch as u32, &mut *context.thread);
+        if thread.epoch != epoch {
+            // It has slept and woken unseen.
+            (thread.epoch, thread.off_cpu, thread.glimpsed_at) = (epoch, false, Timestamp::NEVER);
+            thread.voluntary_switches = ThreadTrace::SWITCHES_UNKNOWN;
+            (thread.absence.runnable_at, thread.absence.p) = (Timestamp::NEVER, PId::NONE);
+        }
+        Some(context)
+    }
+
+    /// As [`Self::of`], for the hooks on switches and wakes. They come and go one by one, so they
+    /// count only while all are there.
+    #[inline(always)]
+    pub fn while_hooked(hit: &Hit, task: Task) -> Option<Self> {
+        Self::of(hit, task).filter(|context| !context.is_glimpsing())
+    }
+
+    /// No hook follows the switches.
+    #[inline(always)]
+    pub fn is_glimpsing(&self) -> bool {
+        self.config.sampling.epoch & 1 != 0
     }
 
     #[inline(always)]
@@ -138,6 +159,14 @@ pub fn send(state: &mut TargetState, header: *const Header, bytes: usize) {
     if !output(header, bytes, if urgent { BPF_RB_FORCE_WAKEUP } else { BPF_RB_NO_WAKEUP }) {
         count_loss(state, own.at);
     }
+}
+
+/// Wakes the collector.
+#[inline(always)]
+pub fn raise_alarm(at: Timestamp) {
+    let header =
+        Header { at, tid: Tid::NONE, slot: Slot(u16::MAX), kind: RecordKind::Alarm, urgent: true };
+    output(&raw const header, size_of::<Header>(), BPF_RB_FORCE_WAKEUP);
 }
 
 #[inline(always)]

@@ -17,9 +17,13 @@ use aya_ebpf::{
     macros::{btf_tracepoint, perf_event, raw_tracepoint, uprobe},
     programs::{BtfTracePointContext, PerfEventContext, ProbeContext, RawTracePointContext},
 };
-use gmp_probe_common::kinds::{Hook, Stage};
+use gmp_probe_common::{
+    ids::Address,
+    kinds::{Hook, Stage},
+    maps::SWITCHES_PER_ALARM,
+};
 use go::poller;
-use hooks::{detail, lifecycle, neighbours, switch, tick, wake};
+use hooks::{census, detail, glimpse, lifecycle, neighbours, switch, tick, wake};
 use kernel::task::{self, Task};
 use meter::Run;
 
@@ -33,6 +37,9 @@ fn sched_switch(hook: BtfTracePointContext) {
         return;
     }
     let hit = run.hit();
+    if hit.is_one_in(SWITCHES_PER_ALARM) {
+        context::raise_alarm(hit.now);
+    }
     if leaving {
         switch::leave(&hit, prev, hook.arg::<u64>(0) & 1 != 0);
     }
@@ -69,7 +76,7 @@ fn sched_migrate_task(hook: BtfTracePointContext) {
 fn sched_process_exit(hook: BtfTracePointContext) {
     let task = Task::argument(&hook, 0);
     if let Some(hit) = Run::about(Hook::SchedProcessExit, task) {
-        lifecycle::exit(&hit, task, task.kernel_tid());
+        lifecycle::exit(&hit, task);
     }
 }
 
@@ -89,6 +96,41 @@ fn hrtimer_expire_exit(_: BtfTracePointContext) {
         poller::glance();
         tick::on_timer(run);
     }
+}
+
+/// A thread is about to sleep with a timeout.
+#[btf_tracepoint(function = "hrtimer_setup")]
+fn hrtimer_setup(_: BtfTracePointContext) {
+    let task = Task::current();
+    if let Some(hit) =
+        Run::about(Hook::TimedSleep, task).filter(|hit| neighbours::is_first_nap(task, hit.now))
+    {
+        glimpse::on_timed_sleep(&hit, task);
+    }
+}
+
+#[perf_event]
+fn major_fault(event: PerfEventContext) {
+    let task = Task::current();
+    if let Some(hit) = Run::about(Hook::MajorFault, task) {
+        // SAFETY: the kernel passes the event's data.
+        lifecycle::major_fault(&hit, task, Address(unsafe { (*event.ctx).addr }));
+    }
+}
+
+/// The arguments are the iterator's own state and a task, which is null after the last.
+#[unsafe(link_section = "iter/task")]
+#[unsafe(no_mangle)]
+extern "C" fn census(arguments: *const *const u8) -> i32 {
+    // SAFETY: the verifier checks the access.
+    let task = Task(unsafe { arguments.add(1).read() });
+    if !task.0.is_null()
+        && !task.is_exiting()
+        && let Some(hit) = Run::about(Hook::Census, task)
+    {
+        census::report(&hit, task);
+    }
+    0
 }
 
 /// Attached to a cpu-clock event only to cause timer interrupts, where the kernel's are too rare.

@@ -38,6 +38,10 @@ pub static CPUS: Array<CpuHistory> = Array::with_max_entries(1, 0);
 #[map]
 pub static SCRATCH: PerCpuArray<Scratch> = PerCpuArray::with_max_entries(Hook::COUNT as u32, 0);
 
+/// Stands in for the state of another thread while that is looked at.
+#[map]
+pub static STAND_IN: PerCpuArray<ThreadTrace> = PerCpuArray::with_max_entries(2, 0);
+
 #[map]
 pub static COUNTERS: PerCpuArray<Counters> = PerCpuArray::with_max_entries(1, 0);
 
@@ -47,6 +51,9 @@ pub static IDENTIFIED: Array<KernelProcess> = Array::with_max_entries(1, 0);
 /// Who ran on a CPU lately.
 #[repr(C, align(8))]
 pub struct CpuHistory {
+    /// The last timed sleep that was looked at, and its process.
+    pub napped_at: gmp_probe_common::time::Timestamp,
+    pub napper: u32,
     pub last_period: u64,
     pub recent: Sightings,
 }

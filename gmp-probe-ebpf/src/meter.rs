@@ -60,11 +60,18 @@ pub struct Hit {
     counters: &'static mut Counters,
 }
 
+impl Hit {
+    #[inline(always)]
+    pub fn is_one_in(&self, period: u64) -> bool {
+        self.counters.hits[self.hook as usize].is_multiple_of(period)
+    }
+}
+
 impl Drop for Hit {
     #[inline(always)]
     fn drop(&mut self) {
         let hook = self.hook as usize;
-        if self.counters.hits[hook].is_multiple_of(TIMING_PERIOD) {
+        if self.is_one_in(TIMING_PERIOD) {
             self.counters.busy[hook].0 += (now() - self.now).0.wrapping_mul(TIMING_PERIOD);
         }
     }

@@ -1,13 +1,16 @@
 //! Per-CPU memory for what does not fit on the BPF stack. Passing values through it also makes the
 //! verifier forget them, so that it need not follow every combination.
 
-use crate::{kernel::memory::Block, maps::Count};
+use crate::{
+    kernel::{arch::RegisterCopy, memory::Block},
+    maps::Count,
+};
 use gmp_probe_common::{
     ids::{Address, PId, Turn},
     kinds::{Activity, WakeCause},
     records::{
-        Header, Identity, MAX_FRAMES, MAX_PROCS_PER_SAMPLE, ProcRecord, Record, SchedRecord,
-        Sightings, StackHead,
+        Glimpse, Header, Identity, KERNEL_STACK_BYTES, MAX_FRAMES, MAX_PROCS_PER_SAMPLE,
+        ProcRecord, Record, SchedRecord, Sightings, StackHead,
     },
     sums::Sums,
     time::Timestamp,
@@ -32,6 +35,26 @@ pub struct Scratch {
     pub stack: StackRecord,
     pub sightings: Record<Sightings>,
     pub sums: Record<Sums>,
+    /// Where the next walk of a thread's stack starts.
+    pub leaf: Leaf,
+    pub sibling: u64,
+    pub registers: RegisterCopy,
+    pub glimpse: Record<Glimpse>,
+    /// A P whose holder has just been found asleep.
+    pub held_p: Address,
+    pub kernel_frames: [u64; KERNEL_FRAMES],
+    pub kernel_stack: Record<[u8; KERNEL_STACK_BYTES]>,
+}
+
+/// As many as `bpf_snprintf` takes.
+pub const KERNEL_FRAMES: usize = 12;
+
+#[derive(Clone, Copy)]
+pub struct Leaf {
+    pub pc: Address,
+    pub sp: Address,
+    pub fp: Address,
+    pub return_address: Address,
 }
 
 /// The current thread's goroutine and P.

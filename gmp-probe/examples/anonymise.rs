@@ -29,6 +29,7 @@ fn anonymise(mut event: Event) -> Event {
         What::Quota(quota) => {
             quota.limit.iter_mut().for_each(|limit| limit.cgroup = "/limited".into())
         }
+        What::Memory(state) => state.cgroup = "/limited".into(),
         What::Neighbours { sightings, .. } => {
             sightings.iter_mut().for_each(|it| {
                 it.process.name = format!("process-{}", it.process.pid.map_or(0, |pid| pid.0))

@@ -3,6 +3,7 @@
 pub mod capture;
 pub mod commands;
 pub mod diagnose;
+pub mod diff;
 pub mod doctor;
 pub mod dump;
 pub mod event;

@@ -25,8 +25,8 @@ fn the_lowest_level_gives_the_same_verdict_and_says_what_it_shed() -> Result<()>
         let case = CORE.iter().chain(VARIATIONS).find(|case| case.command == name).unwrap();
         let seen = case.observe_briefly(gmp_probe(), Version::NEWEST, &STARVED)?;
         let cost = &seen.report["capture"]["cost"];
-        assert!(cost["level"] == "summed" && cost["over_budget"] == true, "{name}: {cost}");
-        assert_eq!(items(&cost["shed"])?.len(), 3, "{name}: {cost}");
+        assert!(cost["level"] == "sampled" && cost["over_budget"] == true, "{name}: {cost}");
+        assert_eq!(items(&cost["shed"])?.len(), 4, "{name}: {cost}");
         case.judge(&seen)?;
     }
     Ok(())

@@ -1,5 +1,6 @@
 //! `cargo xtask accuracy`: how often gmp-probe is right about programs whose truth is known.
 
+pub mod advice;
 mod case;
 mod cases;
 mod judge;
@@ -31,39 +32,43 @@ pub struct Options {
     /// Runs of each healthy program
     #[arg(long, default_value_t = 20)]
     healthy_runs: usize,
-    /// Runs of each incident: they take turns at Go 1.22 and 1.27 with light and all probes, and at the defaults
+    /// Runs of each incident: they take turns at Go 1.22 and 1.27 with sampled, light and all probes, and at the defaults
     #[arg(long, default_value_t = 5)]
     incident_runs: usize,
     /// Print instead how many stalls near the threshold are caught
     #[arg(long)]
     recall: bool,
-    /// Judge instead the programs of fixtures/waits, and real servers whose goroutines are held up
+    /// Judge instead the programs of fixtures/waits
     #[arg(long)]
     waits: bool,
+    /// Judge instead caddy, etcd, Prometheus and SeaweedFS, in trouble and in health
+    #[arg(long)]
+    real: bool,
+    /// Follow instead the advice for each kind, and judge `gmp-probe diff` on the recordings
+    #[arg(long)]
+    advice: bool,
     #[command(flatten)]
     product: harness::Product,
 }
 
 /// Prints the table, and fails if any run was wrong.
 pub fn run(options: &Options) -> Result<()> {
+    let Options { filter, incident_runs, healthy_runs, .. } = options;
+    let gmp_probe = options.product.binary()?;
     if options.waits {
-        let Options { filter, incident_runs, healthy_runs, .. } = options;
-        return crate::waits::run(
-            &options.product.binary()?,
-            filter,
-            *incident_runs,
-            *healthy_runs,
-        );
+        return crate::waits::run(&gmp_probe, filter, *incident_runs);
+    } else if options.real {
+        return crate::real::run(&gmp_probe, filter, *incident_runs, *healthy_runs);
+    } else if options.advice {
+        return advice::run(&gmp_probe, filter, *incident_runs);
+    } else if options.recall {
+        return recall::run(&gmp_probe);
     }
     let selected = |case: &&Case| {
         [case.command, expectation(case)].iter().any(|text| text.contains(&options.filter))
     };
     let cases: Vec<_> = CORE.iter().chain(VARIATIONS).filter(selected).collect();
     ensure!(!cases.is_empty(), "no case matches `{}`", options.filter);
-    let gmp_probe = options.product.binary()?;
-    if options.recall {
-        return recall::run(&gmp_probe);
-    }
     let table =
         Table::begin(&["Program", "Expected", "Runs right", "Own median delay", "Reported"])?;
     let mut wrong = 0;

@@ -1,6 +1,7 @@
 //! `cargo xtask bench`: what gmp-probe costs, beside other tracers. Run it on a quiet machine.
 
 mod bystander;
+mod clients;
 mod crowd;
 mod footprint;
 mod live;
@@ -12,7 +13,7 @@ mod recording;
 mod tracer;
 mod workload;
 
-use std::path::PathBuf;
+use std::{path::PathBuf, time::Duration};
 
 use anyhow::Result;
 
@@ -29,11 +30,14 @@ pub struct Options {
     /// Seconds in a window
     #[arg(long, default_value_t = 1, value_parser = clap::value_parser!(u64).range(1..))]
     window: u64,
+    /// Seconds after which `overhead` gives up narrowing an interval to ±1%
+    #[arg(long, default_value_t = 60)]
+    patience: u64,
     /// The workloads of `overhead` [default: all]
     #[arg(long, value_delimiter = ',')]
     workloads: Vec<workload::Name>,
     /// The other tracers of `overhead`
-    #[arg(long, value_delimiter = ',', num_args = 0.., default_values = ["runtime-trace", "offcputime", "perf-sched"])]
+    #[arg(long, value_delimiter = ',', num_args = 0.., default_values = ["runtime-trace", "offcputime"])]
     peers: Vec<tracer::Peer>,
     /// Seconds of `soak`
     #[arg(long, default_value_t = 600)]
@@ -44,7 +48,7 @@ pub struct Options {
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Part {
-    /// Throughput, p99 and accounted cost on each workload
+    /// CPU time an operation on each workload, beside the printed cost
     Overhead,
     /// The cost to a process that is not watched
     Bystander,
@@ -74,6 +78,12 @@ enum Part {
 struct Bench<'a> {
     options: &'a Options,
     gmp_probe: PathBuf,
+}
+
+impl Bench<'_> {
+    fn windows(&self, count: u64) -> Duration {
+        Duration::from_secs(count * self.options.window)
+    }
 }
 
 pub fn run(options: &Options) -> Result<()> {

@@ -15,6 +15,7 @@ pub mod host;
 pub mod lint;
 pub mod matrix;
 pub mod pgo;
+pub mod real;
 pub mod rust;
 pub mod test;
 mod verdict;

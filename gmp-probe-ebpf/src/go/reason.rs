@@ -38,6 +38,21 @@ fn classify_sleep(context: &mut Context) {
     };
 }
 
+routine! {
+    /// The same for a thread that is asleep already, from `scratch.registers`.
+    pub fn classify_sibling() = classify_from_copy
+}
+
+#[inline(always)]
+fn classify_from_copy(context: &mut Context) {
+    let (registers, m) =
+        (Registers(context.scratch.registers.as_ptr().cast()), context.thread.identity.m);
+    context.scratch.own.forget_p();
+    context.thread.absence.syscall = registers.syscall();
+    context.thread.absence.reason =
+        context.layout().code.sleep_reason(&mut Leaving { context, registers, m });
+}
+
 struct Leaving<'a> {
     context: &'a mut Context,
     registers: Registers,

@@ -2,8 +2,11 @@
 
 use crate::{
     context::{Context, routine, send},
-    kernel::memory::{PAGE_BYTES, user},
-    scratch::{StackRecord, Window},
+    kernel::{
+        arch::Registers,
+        memory::{PAGE_BYTES, user},
+    },
+    scratch::{Leaf, StackRecord, Window},
 };
 use gmp_probe_common::{
     ids::Address,
@@ -51,25 +54,36 @@ impl Window {
     }
 }
 
-routine! {
-    /// Sends the current thread's stack. Expects `scratch.own`.
-    pub fn send_own() = walk_own
+/// Sends the current thread's stack. Expects `scratch.own`.
+#[inline(always)]
+pub fn send_own(context: &mut Context) {
+    send_from(context, context.task.registers());
 }
+
+/// The same for the thread that has these registers.
+#[inline(always)]
+pub fn send_from(context: &mut Context, registers: Registers) {
+    let (pc, sp, fp) = (registers.pc(), registers.sp(), registers.fp());
+    context.scratch.leaf = Leaf { pc, sp, fp, return_address: registers.leaf_return() };
+    send_from_leaf(context);
+}
+
+routine!(fn send_from_leaf() = walk_own);
 
 #[inline(always)]
 fn walk_own(context: &mut Context) {
-    let (layout, registers) = (context.layout(), context.task.registers());
-    let goroutine = context.scratch.own.goroutine;
+    let (layout, goroutine) = (context.layout(), context.scratch.own.goroutine);
     let [low, high] = user::<[Address; 2]>(goroutine.field(layout.g.stack_lo));
     let (record, window) = (&mut context.scratch.stack, context.scratch.window.clear());
     record.head = StackHead {
         goroutine: Address::NULL,
         searched_bytes: 0,
-        leaf_return: registers.leaf_return(),
+        leaf_return: context.scratch.leaf.return_address,
+        created_at: user(goroutine.field(layout.g.gopc)),
     };
-    record.pcs[0] = registers.pc();
+    record.pcs[0] = context.scratch.leaf.pc;
 
-    let (sp, mut fp, mut len) = (registers.sp(), registers.fp(), 1);
+    let (sp, mut fp, mut len) = (context.scratch.leaf.sp, context.scratch.leaf.fp, 1);
     let on_goroutine = |fp: Address| fp.0.wrapping_sub(low.0) < high.0.wrapping_sub(low.0);
     if on_goroutine(sp) {
         context.scratch.count.set(len);
@@ -155,8 +169,12 @@ fn readable_bytes(at: Address) -> u64 {
 #[inline(always)]
 pub fn send_parked(context: &mut Context, goroutine: Address, subject: Address) {
     let (layout, scratch) = (context.layout(), &mut *context.scratch);
-    scratch.stack.head =
-        StackHead { goroutine: subject, searched_bytes: 0, leaf_return: Address::NULL };
+    scratch.stack.head = StackHead {
+        goroutine: subject,
+        searched_bytes: 0,
+        leaf_return: Address::NULL,
+        created_at: user(goroutine.field(layout.g.gopc)),
+    };
     scratch.stack.pcs[0] = user(goroutine.field(layout.g.sched_pc));
     scratch.count.set(1);
     finish(context, user(goroutine.field(layout.g.sched_bp)));

@@ -14,7 +14,7 @@ use aya_ebpf::helpers::generated::bpf_get_smp_processor_id;
 use gmp_probe_common::{
     kinds::RecordKind,
     records::{RECENT_SIGHTINGS, Record, Sightings},
-    time::Timestamp,
+    time::{Nanos, Timestamp},
 };
 
 #[inline(always)]
@@ -37,13 +37,29 @@ pub fn note_tick(task: Task, now: Timestamp) -> bool {
     true
 }
 
+/// Whether the task's process has set no timer on this CPU just before. A busy one sets thousands a second.
+#[inline(always)]
+pub fn is_first_nap(task: Task, now: Timestamp) -> bool {
+    let Some(history) = history(None) else { return false };
+    let is_first =
+        history.napper != task.kernel_tgid() || now - history.napped_at >= Nanos::from_millis(1);
+    if is_first {
+        (history.napper, history.napped_at) = (task.kernel_tgid(), now);
+    }
+    is_first
+}
+
 /// Reports who occupied `cpu`, or this one, if the thread has waited long enough to have met a tick.
 #[inline(always)]
 pub fn report_if_waited(context: &mut Context, cpu: Option<u32>) {
     let Some(since) = context.thread.absence.runnable_at.known() else { return };
-    if context.now - since < kernel!(tick_period) / 4 {
-        return;
+    if context.now - since >= kernel!(tick_period) / 4 {
+        report(context, cpu);
     }
+}
+
+#[inline(always)]
+pub fn report(context: &mut Context, cpu: Option<u32>) {
     let Some(history) = history(cpu) else { return };
     let header = context.header(RecordKind::Sightings);
     let record = &mut context.scratch.sightings;
@@ -55,7 +71,7 @@ pub fn report_if_waited(context: &mut Context, cpu: Option<u32>) {
 /// The load balancer is taking a waiting thread away from those who kept it waiting.
 #[inline(always)]
 pub fn report_before_move(hit: &Hit, task: Task) {
-    if let Some(mut context) = Context::of(hit, task) {
+    if let Some(mut context) = Context::while_hooked(hit, task) {
         report_if_waited(&mut context, Some(task.cpu()));
     }
 }

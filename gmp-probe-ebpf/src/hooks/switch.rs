@@ -1,6 +1,6 @@
 //! A thread leaves its CPU, and comes back.
 
-use super::neighbours;
+use super::{kernel_stack, neighbours};
 use crate::{
     context::{Context, routine},
     go::{reason, runtime, sample, stack},
@@ -26,7 +26,7 @@ const FOLLOW_UPS: u32 = 2;
 
 #[inline(always)]
 pub fn leave(hit: &Hit, task: Task, preempted_in_kernel: bool) {
-    let Some(mut context) = on_cpu(hit, task) else { return };
+    let Some(mut context) = on_cpu(hit, task).filter(|it| !it.is_glimpsing()) else { return };
     let (now, thread) = (context.now, &mut *context.thread);
     let switches = task.voluntary_switches();
     let voluntary = match core::mem::replace(&mut thread.voluntary_switches, switches) {
@@ -42,6 +42,7 @@ pub fn leave(hit: &Hit, task: Task, preempted_in_kernel: bool) {
     (absence.left_at, absence.preempted) = (now, !voluntary);
     (absence.reason, absence.syscall) = (SleepReason::Unknown, Syscall::NONE);
     (thread.off_cpu, thread.reported) = (true, false);
+    thread.is_in_kernel_wait = task.is_uninterruptible();
     report(&mut context);
 }
 
@@ -149,8 +150,11 @@ fn site(registers: Registers) -> u64 {
 
 #[inline(always)]
 pub fn arrive(hit: &Hit, task: Task) {
-    let Some(mut context) = Context::of(hit, task) else { return };
+    let Some(mut context) = Context::while_hooked(hit, task) else { return };
     context.thread.voluntary_switches = task.voluntary_switches();
+    if context.thread.is_in_kernel_wait {
+        kernel_stack::report_if_long(&mut context);
+    }
     end_absence(&mut context);
 }
 

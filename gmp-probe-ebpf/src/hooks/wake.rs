@@ -31,7 +31,7 @@ pub fn is_futex_wake(registers: Registers) -> bool {
 
 #[inline(always)]
 pub fn sleeper(hit: &Hit, task: Task) {
-    let Some(woken) = Context::of(hit, task) else { return };
+    let Some(woken) = Context::while_hooked(hit, task) else { return };
     let absence = &mut woken.thread.absence;
     (absence.runnable_at, absence.waker, absence.p) = (hit.now, Tid::NONE, PId::NONE);
     let Some((current, registers)) = futex_waker(&woken) else {
@@ -210,7 +210,7 @@ fn why_wakep(code: &RuntimeCode, caller: Address) -> WakeCause {
 
 #[inline(always)]
 pub fn new_thread(hit: &Hit, task: Task) {
-    let Some(created) = Context::of(hit, task) else { return };
+    let Some(created) = Context::while_hooked(hit, task) else { return };
     let absence = &mut created.thread.absence;
     (absence.runnable_at, absence.new_thread) = (hit.now, true);
     let current = Task::current();

@@ -12,6 +12,7 @@ mod at {
     pub const ARGUMENTS: [u32; 4] = [112, 104, 96, 56];
     pub const G: u32 = 8;
     pub const LINK: Option<u32> = None;
+    pub const WORDS: usize = 21;
     pub const FUTEX: u16 = 202;
     pub const EPOLL_PWAIT: u16 = 281;
 }
@@ -25,6 +26,7 @@ mod at {
     pub const ARGUMENTS: [u32; 4] = [272, 8, 16, 24];
     pub const G: u32 = 28 * 8;
     pub const LINK: Option<u32> = Some(30 * 8);
+    pub const WORDS: usize = 36;
     pub const FUTEX: u16 = 98;
     pub const EPOLL_PWAIT: u16 = 22;
 }
@@ -32,7 +34,10 @@ mod at {
 pub const FUTEX: Syscall = Syscall(at::FUTEX);
 pub const EPOLL_PWAIT: Syscall = Syscall(at::EPOLL_PWAIT);
 
-/// A `struct pt_regs` that the verifier lets us read directly.
+/// As much of a `struct pt_regs` as is read.
+pub type RegisterCopy = [u64; at::WORDS];
+
+/// A `struct pt_regs`, or a copy of one, that the verifier lets us read directly.
 #[derive(Clone, Copy)]
 pub struct Registers(pub *const u8);
 

@@ -4,4 +4,5 @@ pub mod arch;
 pub mod atomic;
 pub mod files;
 pub mod memory;
+pub mod sibling;
 pub mod task;

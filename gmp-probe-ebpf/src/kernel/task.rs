@@ -14,6 +14,7 @@ use gmp_probe_common::{
     ids::{Address, Pid, Tid},
     kernel::KernelLayout,
     maps::filter_position,
+    records::Totals,
     time::Nanos,
 };
 
@@ -37,6 +38,7 @@ pub fn load<T: Pod>(base: *const u8, offset: u32) -> T {
     unsafe { base.add(offset as usize).cast::<T>().read_volatile() }
 }
 
+const UNINTERRUPTIBLE: u32 = 0x2;
 const STOPPED_OR_TRACED: u32 = 0x4 | 0x8;
 const FROZEN: u32 = 0x8000;
 const JOBCTL_TRAP_FREEZE: u64 = 1 << 23;
@@ -45,7 +47,7 @@ const PF_EXITING: u32 = 0x4;
 const LEVEL_MASK: u32 = 63;
 
 #[derive(Clone, Copy)]
-pub struct Task(*const u8);
+pub struct Task(pub *const u8);
 
 impl Task {
     #[inline(always)]
@@ -94,6 +96,29 @@ impl Task {
     }
 
     #[inline(always)]
+    pub fn is_uninterruptible(self) -> bool {
+        load::<u32>(self.0, kernel!(task_state)) & UNINTERRUPTIBLE != 0
+    }
+
+    #[inline(always)]
+    pub fn totals(self) -> Totals {
+        Totals {
+            running: load(self.0, kernel!(task_runtime)),
+            run_queue: load(self.0, kernel!(task_run_delay)),
+            sleeps: self.voluntary_switches(),
+            arrivals: load(self.0, kernel!(task_arrivals)),
+            is_stopped: self.is_stopped(),
+            reserved: [0; 7],
+        }
+    }
+
+    /// On the scheduler's own clock.
+    #[inline(always)]
+    pub fn last_arrival(self) -> u64 {
+        load(self.0, kernel!(task_last_arrival))
+    }
+
+    #[inline(always)]
     pub fn is_stopped(self) -> bool {
         let state = load::<u32>(self.0, kernel!(task_state)) & (STOPPED_OR_TRACED | FROZEN);
         u64::from(state) | load::<u64>(self.0, kernel!(task_jobctl)) & JOBCTL_TRAP_FREEZE != 0
@@ -128,7 +153,7 @@ impl Task {
 
     /// Reads a pointer as a plain number, which the verifier lets us store and compute with.
     #[inline(always)]
-    fn pointer(self, offset: u32) -> u64 {
+    pub fn pointer(self, offset: u32) -> u64 {
         memory::kernel(self.0 as u64, offset)
     }
 
@@ -211,6 +236,12 @@ impl PidStruct {
     #[inline(always)]
     pub fn innermost(self) -> u32 {
         self.number(self.level()).id
+    }
+
+    /// The `struct pid_namespace` in which it has that number.
+    #[inline(always)]
+    pub fn own_namespace(self) -> u64 {
+        self.number(self.level()).namespace
     }
 }
 

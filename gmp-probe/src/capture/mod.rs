@@ -2,6 +2,7 @@
 
 pub mod bpf;
 mod budget;
+mod census_plan;
 mod goroutines;
 mod options;
 mod probes;
@@ -12,7 +13,6 @@ pub use probes::UPROBE_NEEDS;
 
 use crate::{
     event::{Ending, Event, Level},
-    os::read_clock,
     target::{
         Target, TargetError,
         process::{ClockOffset, Process},
@@ -25,10 +25,8 @@ use bpf::{
     programs::Programs,
     tables::{self, Tables},
 };
-use budget::{
-    accounts::Accounts,
-    governor::{self, Governor},
-};
+use budget::{accounts::Accounts, governor::Governor, levers};
+use census_plan::CensusPlan;
 use gmp_probe_common::{
     ids::Pid,
     maps::Slot,
@@ -37,7 +35,7 @@ use gmp_probe_common::{
 use goroutines::Sampling;
 use probes::{Attachments, tick::TickPlan};
 use process::{Watched, decode};
-use rustix::time::ClockId;
+use procfs::{CurrentSI, KernelStats};
 use std::{sync::Arc, time::Duration};
 use tokio::io::{Interest, unix::AsyncFd};
 
@@ -48,6 +46,8 @@ const CLOSE_PERIOD: Duration = Duration::from_millis(100);
 /// While a program starts, its sleeps have no reasons; when it ends, somebody waits for the report.
 const URGENT_PERIOD: Duration = Duration::from_millis(1);
 const SETTLING: Nanos = Nanos::from_millis(500);
+/// The governor does not judge by less.
+const SHORTEST_BILL: Nanos = Nanos::from_millis(2);
 const STATEMENT_PERIOD: Nanos = Nanos::from_secs(1);
 /// So that a flood cannot keep the governor, or Ctrl-C, from its turn.
 const MAX_RECORDS_PER_DRAIN: usize = 1 << 18;
@@ -82,18 +82,20 @@ pub struct Collector {
     next_statement: Timestamp,
     /// Set while threads may hold sums that we have not read.
     next_sweep: Option<Timestamp>,
+    census: CensusPlan,
     refusals: Vec<(Pid, TargetError)>,
 }
 
 impl Collector {
     pub fn start(options: Options) -> Result<Self> {
         let tick = TickPlan::for_this_host(options.threshold);
-        let mut programs = Programs::load(options.capacity, tick)?;
-        let mut governor = Governor::new(options.probes, options.budget, options.every_sleep);
-        if options.probes == Probes::Auto && !options.detail {
-            governor.forgo_detail();
-        }
         let clock = ClockOffset::own()?;
+        let host_switches = || anyhow::Ok((clock.now(), KernelStats::current()?.ctxt as f64));
+        let (began, switches_before) = host_switches()?;
+        let mut programs = Programs::load(options.capacity, tick)?;
+        let (now, switches) = host_switches()?;
+        let governor =
+            Governor::new(&options, (switches - switches_before) / (now - began).as_secs_f64());
         let tables = Tables::take_from(&mut programs.bpf)?;
         let ring = tables::take(&mut programs.bpf, "RECORDS")?;
         // SAFETY: the ring owns its descriptor, and is never replaced.
@@ -105,7 +107,7 @@ impl Collector {
             ring,
             logger,
             accounts: Accounts::open(clock.now(), &tables)?,
-            sampling: Sampling::new(options.threshold, options.budget),
+            sampling: Sampling::new(options.threshold, options.sampling_budget()),
             watched: (0..options.capacity.targets).map(|_| None).collect(),
             attachments,
             tables,
@@ -118,6 +120,7 @@ impl Collector {
             is_cut: false,
             settling_until: Timestamp::NEVER,
             next_sweep: None,
+            census: CensusPlan::default(),
             refusals: Vec::new(),
         })
     }
@@ -167,7 +170,18 @@ impl Collector {
         }
         self.settling_until = self.now() + SETTLING;
         self.watched[index] = Some(watched);
+        if level == Level::Sampled {
+            self.take_census(sink)?;
+            self.census.hurry();
+        } else if level == Level::Summed {
+            self.next_sweep = self.next_sweep.or(Some(self.now() + SWEEP_PERIOD));
+        }
         Ok(())
+    }
+
+    /// Something looks wrong, so on standby the hooks come on for a while, if they can be afforded.
+    pub fn look_closer(&mut self) {
+        self.governor.look_closer();
     }
 
     /// Whether the kernel would start the timers that a low threshold needs.
@@ -198,6 +212,8 @@ impl Collector {
             return tokio::task::yield_now().await;
         } else if watched().any(|it| it.is_starting() || it.is_ending(now)) {
             URGENT_PERIOD
+        } else if now < self.settling_until && self.governor.is_feeling_its_way() {
+            census_plan::FIRST_PERIOD.into()
         } else if self.streaming
             || now < self.settling_until
             || watched().any(Watched::has_cpu_limit)
@@ -218,13 +234,14 @@ impl Collector {
         let now = self.now();
         // Read before the drain, so that what the ring holds can overrule it.
         let swept = self.next_sweep.is_some_and(|due| due <= now).then(|| self.sweep());
-        let before = read_clock(ClockId::ThreadCPUTime);
+        if self.governor.level() == Level::Sampled && self.census.is_due(now) {
+            self.take_census(sink)?;
+        }
         let caught_up = self.drain(sink);
-        self.accounts.draining += read_clock(ClockId::ThreadCPUTime) - before;
         self.behind = !caught_up;
         for thread in swept.iter().flatten().filter(|_| caught_up) {
             if let Some(Some(watched)) = self.watched.get_mut(usize::from(thread.slot.0)) {
-                watched.sweep(thread, now, governor::SUM_BELOW, sink);
+                watched.sweep(thread, now, levers::SUM_BELOW, sink);
             }
         }
         self.follow_execs(sink)?;
@@ -253,6 +270,10 @@ impl Collector {
         let is_it = |watched: &Option<Watched>| watched.as_ref().is_some_and(|it| it.pid() == pid);
         let Some(index) = self.watched.iter().position(is_it) else { return Ok(()) };
         self.notice_cut(sink);
+        if self.governor.level() == Level::Sampled && ending != Ending::TargetExited && !self.is_cut
+        {
+            self.take_census(sink)?;
+        }
         if let Some(watched) = &mut self.watched[index] {
             watched.dismiss(&mut self.tables)?;
         }
@@ -294,6 +315,7 @@ impl Collector {
             }
         }
         self.fit_probes()?;
+        self.census = CensusPlan::default();
         let now = self.now();
         self.watched.iter_mut().flatten().for_each(|watched| watched.regain_sight(now, sink));
         self.accounts.settle(now, &self.tables, &self.attachments).map(drop)
@@ -317,6 +339,20 @@ impl Collector {
             }
         }
         false
+    }
+
+    fn take_census(&mut self, sink: &mut impl Sink) -> Result<()> {
+        let began = self.now();
+        self.attachments.programs.take_census().context("cannot read the threads' counters")?;
+        let ended = self.now();
+        self.drain(sink);
+        let mut switches = 0;
+        for Watched { census, .. } in self.watched.iter_mut().flatten() {
+            census.close(began);
+            switches += census.take_arrivals();
+        }
+        self.census.note(began, ended, switches);
+        Ok(())
     }
 
     fn sweep(&mut self) -> Vec<gmp_probe_common::maps::ThreadTrace> {
@@ -351,27 +387,46 @@ impl Collector {
     }
 
     fn govern(&mut self, now: Timestamp, sink: &mut impl Sink) -> Result<()> {
-        if !self.accounts.is_due(now) {
+        if now - self.accounts.settled_at() < SHORTEST_BILL {
             return Ok(());
         }
         let before = self.governor.level();
         let mut bill = self.accounts.settle(now, &self.tables, &self.attachments)?;
-        let target_cpus = self.accounts.basis().target_cpus;
-        self.sampling.share_out(self.pids().count(), target_cpus);
-        bill.excuse(self.sampling.take_overdraft(bill.span, target_cpus));
+        bill.switches_per_second =
+            bill.switches_per_second.or(self.census.take_switches_per_second());
+        self.sampling.share_out(self.pids().count(), self.accounts.basis().target_cpus);
         self.attachments.review_softirqs(self.accounts.softirq_rate, now);
+        self.attachments.wants_faults =
+            self.watched.iter().flatten().any(Watched::is_short_of_memory);
         let level = self.governor.decide(bill, self.accounts.basis());
-        self.fit_probes()?;
-        if level == before {
-            return Ok(());
-        }
+        if level == before { self.fit_probes() } else { self.change_level(before, level, sink) }
+    }
+
+    /// Each sleep is counted once: by the hooks, or between two censuses.
+    fn change_level(&mut self, before: Level, level: Level, sink: &mut impl Sink) -> Result<()> {
         log::info!("capturing at level {level}");
-        self.settling_until = now + SETTLING;
-        if level == Level::Summed {
+        if level != Level::Sampled {
+            self.fit_probes()?;
+        }
+        if before == Level::Sampled {
+            self.take_census(sink)?;
+            self.census = CensusPlan::default();
+        }
+        let now = self.now();
+        let mut watched = self.watched.iter_mut().flatten();
+        watched.try_for_each(|watched| watched.set_level(&mut self.tables, level))?;
+        // The last records of the hooks belong before the news that they are off.
+        if level == Level::Sampled {
+            self.drain(sink);
+        }
+        self.watched.iter_mut().flatten().for_each(|watched| watched.announce_level(now, sink));
+        if level == Level::Sampled {
+            self.take_census(sink)?;
+            self.fit_probes()?;
+        } else if level == Level::Summed {
             self.next_sweep = Some(now + SWEEP_PERIOD);
         }
-        let mut watched = self.watched.iter_mut().flatten();
-        watched.try_for_each(|watched| watched.set_level(&mut self.tables, level, now, sink))
+        Ok(())
     }
 
     /// The costs, and the figures for which once a second is often enough.

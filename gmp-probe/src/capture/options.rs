@@ -10,6 +10,10 @@ pub enum Probes {
     All,
     /// No uprobes and no syscall hooks, and nothing else shed
     Light,
+    /// As `light`, with sleeps under 1 ms added up in the kernel
+    Summed,
+    /// The cheapest: no hook on switches, wakes or syscalls, so the load does not matter
+    Sampled,
 }
 
 #[derive(Clone, Copy)]
@@ -22,12 +26,21 @@ pub struct Options {
     pub capacity: Capacity,
     /// Never sum sleeps in the kernel, even to keep to the budget.
     pub every_sleep: bool,
-    /// Whether `Probes::Auto` has any use for the uprobes and futex hooks.
-    pub detail: bool,
+    /// `Probes::Auto` stays at its cheapest until it is asked to look closer, and has no use for
+    /// the uprobes and futex hooks.
+    pub on_standby: bool,
 }
 
 #[derive(Clone, Copy)]
 pub struct Capacity {
     pub targets: u16,
     pub threads: u32,
+}
+
+impl Options {
+    /// What the samples of the goroutines take their share of.
+    pub(super) fn sampling_budget(&self) -> f64 {
+        let is_frugal = self.probes == Probes::Sampled || self.on_standby;
+        if is_frugal { self.budget / 2.0 } else { self.budget }
+    }
 }

@@ -1,6 +1,7 @@
 //! The command line: one file per command.
 
 mod destination;
+mod diff;
 mod doctor;
 mod dump;
 pub mod launch;
@@ -25,7 +26,7 @@ use logging::say;
 use status::Status;
 use std::process::ExitCode;
 
-/// Find out why a Go program's threads slept, which work waited, and which line is to blame.
+/// Find out why a Go service is slow: who waited, for what, which line is to blame, and what to try.
 #[derive(Parser)]
 #[command(name = "gmp-probe", version, override_usage = USAGE)]
 #[command(subcommand_negates_reqs = true, arg_required_else_help = true, after_help = EXAMPLES)]
@@ -54,6 +55,7 @@ Examples:
                                           wait for a rare stall, and keep the seconds around it
   gmp-probe report stall.gmp -o stall.html
                                           draw a recording as a timeline
+  gmp-probe diff before.gmp after.gmp     see whether a fix has helped
 
 Exit status: 0 done, 1 could not do it, 2 wrong usage, 3 a problem under --check.";
 
@@ -61,6 +63,8 @@ Exit status: 0 done, 1 could not do it, 2 wrong usage, 3 a problem under --check
 enum Command {
     /// Report on a recording, as text, JSON, HTML, Perfetto or pprof; needs no root
     Report(report::Args),
+    /// Compare two recordings: which findings are gone, better, the same, worse or new
+    Diff(diff::Args),
     /// Show the scheduler live: findings, Ps, threads and goroutines
     Top(top::Args),
     /// Show the Ps, threads and goroutines right now, and whether the process is stuck
@@ -89,6 +93,7 @@ fn run(cli: Cli) -> anyhow::Result<Status> {
     logging::start(cli.verbose);
     match cli.command {
         Some(Command::Report(args)) => report::run(args),
+        Some(Command::Diff(args)) => diff::run(args),
         Some(Command::Top(args)) => top::run(args),
         Some(Command::Dump(args)) => dump::run(args),
         Some(Command::List(args)) => list::run(args),

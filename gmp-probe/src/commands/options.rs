@@ -10,7 +10,8 @@ const LOWEST_THRESHOLD: Nanos = Nanos::from_millis(1);
 pub fn parse_duration(text: &str) -> Result<Duration, &'static str> {
     let duration = match text.trim().parse() {
         Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
-        Err(_) => humantime::parse_duration(&text.to_lowercase()).ok(),
+        // It wants a digit before the point.
+        Err(_) => humantime::parse_duration(&format!("0{}", text.trim().to_lowercase())).ok(),
     };
     duration.filter(|it| !it.is_zero()).ok_or("give a time above zero, such as 500ms, 30s or 2m")
 }
@@ -44,6 +45,13 @@ mod tests {
         assert!(
             ["0", "-1%", "101%", "nan", "much"].map(parse_percentage).iter().all(Result::is_err)
         );
+    }
+
+    #[test]
+    fn a_duration_may_be_typed_in_any_usual_way() {
+        let half = Ok(Duration::from_millis(500));
+        assert_eq!([".5s", "0.5", " 500 MS", ".5"].map(parse_duration), [half; 4]);
+        assert!(["s", "", "-1s"].map(parse_duration).iter().all(Result::is_err));
     }
 
     #[test]

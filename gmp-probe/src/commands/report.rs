@@ -13,7 +13,10 @@ use crate::{
 };
 use anyhow::{Context, Result, anyhow, ensure};
 use gmp_probe_common::time::Nanos;
-use jiff::civil::Time;
+use jiff::{
+    civil::Time,
+    tz::{Offset, TimeZone},
+};
 use std::{
     fs::File,
     io,
@@ -30,7 +33,7 @@ pub struct Args {
     /// A recording, from --record; - for stdin
     file: PathBuf,
 
-    /// Start here: a time into the recording, such as 2.5s, or a time of day in UTC, such as 03:07:19
+    /// Start here: a time into the recording, such as 2.5s, or a time of day, local or in UTC, such as 03:07:19
     #[arg(long, value_name = "TIME", value_parser = parse_mark)]
     from: Option<Mark>,
 
@@ -53,15 +56,19 @@ enum Mark {
 }
 
 impl Mark {
-    /// For a recording that started at `unix_time`.
-    fn since_start(self, unix_time: Nanos) -> Nanos {
-        match self {
-            Self::SinceStart(offset) => offset,
-            Self::SinceMidnight(time) => {
-                let offset = Nanos((time.0 + DAY.0 - unix_time.0 % DAY.0) % DAY.0);
-                if offset > DAY - NEARBY { Nanos::ZERO } else { offset }
-            }
-        }
+    /// For a recording that started at `unix_time`, where local time is `zone` ahead of UTC. A time
+    /// of day is taken for whichever of the two comes sooner in it.
+    fn since_start(self, unix_time: Nanos, zone: Offset) -> Nanos {
+        let time = match self {
+            Self::SinceStart(offset) => return offset,
+            Self::SinceMidnight(time) => time,
+        };
+        let since = |zone: Offset| {
+            let start = unix_time.0.wrapping_add_signed(i64::from(zone.seconds()) * 1_000_000_000);
+            let offset = Nanos((time.0 + DAY.0 - start % DAY.0) % DAY.0);
+            if offset > DAY - NEARBY { Nanos::ZERO } else { offset }
+        };
+        since(Offset::UTC).min(since(zone))
     }
 }
 
@@ -84,9 +91,7 @@ fn parse_mark(text: &str) -> Result<Mark, &'static str> {
 }
 
 pub fn run(args: Args) -> Result<Status> {
-    let unreadable = || format!("cannot read {}", args.file.display());
-    let reader =
-        Reader::open(open(&args.file).with_context(unreadable)?).with_context(unreadable)?;
+    let (reader, unreadable) = (read(&args.file)?, || unreadable(&args.file));
     let started_at = jiff::Timestamp::from_nanosecond(reader.unix_time().0.into())?;
     let outside = |option, length: Nanos| {
         anyhow!(
@@ -95,7 +100,9 @@ pub fn run(args: Args) -> Result<Status> {
         )
     };
 
-    let [from, to] = [args.from, args.to].map(|mark| Some(mark?.since_start(reader.unix_time())));
+    let zone = TimeZone::system().to_offset(started_at);
+    let [from, to] =
+        [args.from, args.to].map(|mark| Some(mark?.since_start(reader.unix_time(), zone)));
     let window = Window { from: from.unwrap_or_default(), to };
     ensure!(
         to.is_none_or(|to| to > window.from),
@@ -119,7 +126,7 @@ pub fn run(args: Args) -> Result<Status> {
         replayed => replayed.with_context(unreadable)?,
     };
     let length = window.from + results.model().map_or(Nanos::ZERO, |model| model.watched().len());
-    // Most likely a local time.
+    // Most likely the time in another zone.
     if matches!(args.to, Some(Mark::SinceMidnight(_))) && to > Some(length + NEARBY) {
         return Err(outside("--to", length));
     }
@@ -134,6 +141,14 @@ pub fn run(args: Args) -> Result<Status> {
         )
     });
     results.finish(cut_short.into_iter().chain(skipped).collect())
+}
+
+pub(super) fn unreadable(path: &Path) -> String {
+    format!("cannot read {}", path.display())
+}
+
+pub(super) fn read(path: &Path) -> Result<Reader<Box<dyn Read>>> {
+    open(path).and_then(|file| Ok(Reader::open(file)?)).with_context(|| unreadable(path))
 }
 
 fn open(path: &Path) -> Result<Box<dyn Read>> {
@@ -155,13 +170,16 @@ mod tests {
     #[test]
     fn a_mark_is_an_offset_or_a_time_of_day() {
         let a_second_to_midnight = DAY * 20_000 - Nanos::from_secs(1);
-        let millis =
-            |text| parse_mark(text).unwrap().since_start(a_second_to_midnight).0 / 1_000_000;
+        let millis = |text| {
+            parse_mark(text).unwrap().since_start(a_second_to_midnight, Offset::constant(2)).0
+                / 1_000_000
+        };
         assert_eq!(["0", "0s", "2.5", "1m 500ms"].map(millis), [0, 0, 2500, 60_500]);
         assert_eq!(
             ["23:59:59.250", "0:00:02", "00:01 UTC", "23:59"].map(millis),
             [250, 3000, 61_000, 0]
         );
+        assert_eq!(millis("02:00:02"), 3000, "local time");
         assert!(["soon", "25:00", "-1s", ""].map(parse_mark).iter().all(Result::is_err));
     }
 }

@@ -25,7 +25,7 @@ use std::{
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {
-    /// The verdict, then tables
+    /// The verdict, on one screen
     Text,
     /// The same for scripts
     Json,
@@ -64,6 +64,10 @@ pub struct Output {
     /// Write the report to this file, not to stdout
     #[arg(short = 'o', long = "output", value_name = "FILE")]
     path: Option<PathBuf>,
+
+    /// In the text, tell every finding in full, and add the scheduler's tables
+    #[arg(long)]
+    details: bool,
 
     /// Stream every sleep and wake before the report; JSON Lines with --format json
     #[arg(long)]
@@ -105,6 +109,7 @@ struct Views {
     stream: Option<EventStream>,
     timeline: Option<Timeline>,
     profile: Option<Profile>,
+    details: bool,
 }
 
 impl Observer for Views {
@@ -140,6 +145,7 @@ impl Results {
             stream: output.events.then(|| EventStream::new(format == Format::Json)),
             timeline: matches!(format, Format::Html | Format::Perfetto).then(Timeline::default),
             profile: (format == Format::Pprof).then(Profile::default),
+            details: output.details,
         };
         Ok(Self {
             pipeline: Pipeline::new(criteria.threshold, views),
@@ -231,6 +237,7 @@ impl Views {
             Self { timeline: Some(timeline), .. } => perfetto::write(model, timeline, out)?,
             Self { profile: Some(profile), .. } => pprof::write(profile, model, out)?,
             _ if format == Format::Json => TextOrJson::Json.write(report, out, |_| Ok(()))?,
+            _ if self.details => text::write_details(report, out)?,
             _ => text::write(report, out)?,
         }
         Ok(out.flush()?)

@@ -32,7 +32,7 @@ pub struct Tracing {
 impl Tracing {
     pub fn options(self, capacity: Capacity) -> Options {
         let Self { threshold, probes, budget } = self;
-        Options { probes, budget, threshold, capacity, every_sleep: false, detail: true }
+        Options { probes, budget, threshold, capacity, every_sleep: false, on_standby: false }
     }
 }
 

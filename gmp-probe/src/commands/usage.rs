@@ -57,6 +57,13 @@ fn hint(word: &str) -> Option<String> {
     } else if path.is_file() {
         format!("to start a program and watch it, use 'gmp-probe -- {word}'")
     } else {
-        return None;
+        let command = Cli::command();
+        let names = command
+            .get_subcommands()
+            .map(|it| (strsim::damerau_levenshtein(word, it.get_name()), it.get_name()));
+        format!(
+            "did you mean 'gmp-probe {}'?",
+            names.min().filter(|(edits, name)| *edits <= name.len() / 3)?.1
+        )
     })
 }

@@ -2,10 +2,10 @@
 
 use crate::{
     event::Ending,
-    model::{Gap, Model},
+    model::{Gap, Model, SYSMONS_LONGEST_NAP},
     report::Coverage,
 };
-use gmp_probe_common::time::Nanos;
+use gmp_probe_common::{records::MAX_PROCS_PER_SAMPLE, time::Nanos};
 
 /// An all-clear may leave out no more than this share of the time.
 const MOST_UNSEEN: f64 = 0.1;
@@ -14,11 +14,17 @@ const SHORTEST_LAST_LOOK: Nanos = Nanos::from_millis(250);
 
 pub fn of(model: &Model) -> Coverage {
     let (sight, now) = (model.sight(), model.watched().to);
+    // Two ticks must fall inside a wait, with room to spare.
+    let (sampled, by_ticks) =
+        (sight.glimpsed(now), (model.threshold() * 2).max(model.host().tick_period * 5 / 2));
+    let looks_for_all_ps = model.procs().len().div_ceil(MAX_PROCS_PER_SAMPLE - 1).max(1) as u64;
+    let by_glimpses = (model.threshold() + SYSMONS_LONGEST_NAP) * looks_for_all_ps;
+    let is_mostly_hooked = sampled.share_of(model.watched().len()) <= MOST_UNSEEN;
     Coverage {
         seen: sight.seen(now),
         unseen: sight.gaps(now).collect(),
-        // Two ticks must fall inside a wait, with room to spare.
-        sure_from: (model.threshold() * 2).max(model.host().tick_period * 5 / 2),
+        sampled,
+        sure_from: if is_mostly_hooked { by_ticks } else { by_ticks.max(by_glimpses) },
     }
 }
 

@@ -5,8 +5,9 @@ use crate::{
     event::{Origin, Stack},
     model::{Distribution, Kind, Model, StepKind, Suspect, Suspects},
     plural::counted,
-    report::{Culprit, Finding, Severity, Share, Waiting, Worst},
+    report::{Culprit, Finding, Harm, Severity, Share, Waiting, Worst},
 };
+use gmp_probe_common::time::Nanos;
 
 const SUSPECTS_SHOWN: usize = 5;
 
@@ -19,28 +20,27 @@ pub fn outline(
     model: &Model,
 ) -> Finding {
     let share = |(suspect, share)| Share { culprit: culprit(suspect), share };
-    let stack = match suspects.chief() {
-        Some(Suspect::Code(stack)) => stack.frames().to_vec(),
-        _ => Vec::new(),
-    };
+    let (chief, stack) = (suspects.chief(), suspects.chief().and_then(Suspect::stack));
     Finding {
         episodes: delays.count,
         delay: delays.into(),
-        stack,
+        harm: Harm::of_sum(delays.total, model.watched().len()),
         suspects: suspects.shares().take(SUSPECTS_SHOWN).map(share).collect(),
         broken_link: broken_link(kind),
-        advice: advice::remedies(kind, suspects.chief(), model),
-        ..Finding::new(kind, severity, advice::summary(kind), suspects.chief().map(culprit))
+        advice: vec![advice::remedy(kind, chief, model)],
+        ..Finding::new(kind, severity, advice::summary_of(kind, stack), chief.map(culprit))
+            .at(stack)
     }
 }
 
-pub(super) fn of_stalls(group: &Group, model: &Model) -> Finding {
+pub(super) fn of_stalls(group: &Group, severity: Severity, span: Nanos, model: &Model) -> Finding {
     let (worst, wait) = (&group.worst, &group.worst.longest);
     let waiter = group.waiters[wait.work as usize].chief().and_then(Suspect::stack);
-    Finding {
+    let mut finding = Finding {
+        harm: group.toll.harm(span),
         waiting: Some(Waiting {
             work: wait.work,
-            frame: waiter.map(|it| it.culprit().clone()),
+            frame: waiter.map(|it| it.caller().unwrap_or(it.culprit()).clone()),
             tid: wait.tid,
         }),
         worst: Some(Worst {
@@ -51,8 +51,12 @@ pub(super) fn of_stalls(group: &Group, model: &Model) -> Finding {
         }),
         evidence: evidence(group, model),
         unsure: group.unsure,
-        ..outline(group.kind, group.severity, &group.delays, &group.suspects, model)
+        ..outline(group.kind, severity, &group.delays, &group.suspects, model)
+    };
+    if let Some(pause) = &worst.pause {
+        finding.advice = vec![advice::for_pause(pause, group.suspects.chief(), model)];
     }
+    finding
 }
 
 fn culprit(suspect: &Suspect) -> Culprit {
@@ -69,10 +73,11 @@ fn culprit(suspect: &Suspect) -> Culprit {
 /// What the culprit called, and what that was in.
 fn calls(stack: &Stack) -> Vec<String> {
     let culprit = stack.culprit();
-    if culprit.gc_work().is_some() {
-        return Vec::new();
+    if let Some(work) = stack.runtime_work() {
+        return vec![work.to_string()];
     }
-    let inner: Vec<_> = stack.frames().iter().take_while(|frame| *frame != culprit).collect();
+    let inner = stack.frames().iter().take_while(|frame| *frame != culprit);
+    let inner: Vec<_> = inner.filter(|frame| frame.function != "runtime.goexit").collect();
     let mut calls = match stack.c_function() {
         Some(function) => vec![format!("C {function}")],
         None => Vec::from_iter(
@@ -141,26 +146,29 @@ fn evidence(group: &Group, model: &Model) -> Vec<String> {
         ));
     } else if group.suspects.chief().is_some_and(|it| it.is_process(model.host().pid)) {
         evidence.push(format!(
-            "Its own threads had the CPU; it may use {}.",
-            model.host().allowed_cpus
+            "More of its own threads wanted to run at once than the {} that it may use.",
+            counted(model.host().allowed_cpus, "CPU")
         ));
-    } else if gomaxprocs > 1 && !matches!(group.kind, Kind::CpuContention | Kind::LostWakeup) {
+    } else if gomaxprocs > 1 && (group.kind.is_hold() || group.kind == Kind::UnpreemptibleCode) {
         evidence.push(format!("In the worst stall this took {} of {gomaxprocs} Ps.", worst.procs));
     }
     let in_c_alone = |stack: &Stack| stack.frames().iter().all(|it| it.origin == Origin::C);
     if group.kind == Kind::PHeldInCgo
-        && group.suspects.chief().and_then(Suspect::stack).is_some_and(in_c_alone)
+        && group.suspects.chief().and_then(Suspect::stack).is_none_or(in_c_alone)
     {
-        evidence.push("The holder had no Go frames: a C thread that has called into Go keeps the P when that call returns.".into());
+        evidence.push("The holder had no Go frames: a C thread that has called into Go keeps the P when that call returns, even if it then exits.".into());
     }
-    // Under these causes sysmon's troubles are an echo.
-    if !matches!(group.kind, Kind::SlowStopTheWorld | Kind::CpuThrottled | Kind::CpuContention) {
+    // Under other causes sysmon could not have helped.
+    if matches!(
+        group.kind,
+        Kind::PHeldInCgo | Kind::PHeldInSyscall | Kind::PShortage | Kind::NetpollStarved
+    ) {
         let states = [(group.sysmon_asleep, "asleep"), (group.sysmon_starved, "starved of CPU")];
         evidence.extend(states.into_iter().filter(|(count, _)| *count > 0).map(
             |(count, state)| {
                 let stalls = counted(group.delays.count, "stall");
                 format!(
-                    "sysmon was {state} in {count} of {stalls}, so it could not retake or preempt."
+                    "Go's watchdog thread, sysmon, was {state} in {count} of {stalls}, so it could not step in."
                 )
             },
         ));

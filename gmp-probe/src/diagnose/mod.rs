@@ -3,9 +3,13 @@
 pub mod advice;
 pub mod chains;
 mod coverage;
+mod echoes;
 mod finding;
+mod gc;
 mod groups;
+mod kernel_waits;
 mod long_events;
+mod memory;
 mod overhead;
 mod patterns;
 mod remarks;
@@ -14,6 +18,7 @@ mod scheduler;
 mod steps;
 mod thread_growth;
 mod threads;
+mod toll;
 mod trigger;
 
 pub use groups::StallGroups;
@@ -22,9 +27,13 @@ pub use trigger::{Alarm, Trigger};
 
 use crate::{
     event::{Criteria, Event},
-    model::{Interval, Model, Observer, Pause, Stall, Thread, ThreadState},
+    model::{
+        Interval, Kind, Model, Observer, Pause, Stall, Thread, ThreadState, goroutines::Goroutines,
+    },
     report::{self, Finding, Report, Verdict},
 };
+use gmp_probe_common::time::Nanos;
+use kernel_waits::KernelWaits;
 use long_events::LongEvents;
 use patterns::Patterns;
 
@@ -33,6 +42,7 @@ pub struct Diagnosis {
     criteria: Criteria,
     groups: StallGroups,
     patterns: Patterns,
+    kernel_waits: KernelWaits,
     long_events: LongEvents,
 }
 
@@ -42,24 +52,51 @@ impl Diagnosis {
             criteria,
             groups: StallGroups::new(criteria),
             patterns: Patterns::default(),
+            kernel_waits: KernelWaits::default(),
             long_events: LongEvents::new(criteria.threshold),
         }
     }
 
-    /// The costly habits seen since the start.
-    pub fn patterns(&self, model: &Model) -> impl Iterator<Item = Finding> {
-        self.patterns.findings(model)
+    /// Of the stalls and the samples from the last `span`, and of the habits seen since the start.
+    /// The most harmful comes first.
+    pub fn findings(
+        &self,
+        stalls: &StallGroups,
+        goroutines: Option<&Goroutines>,
+        span: Nanos,
+        model: &Model,
+    ) -> Vec<Finding> {
+        let mut findings = stalls.findings(model, span);
+        let mut take = |kind| findings.extract_if(.., |it| it.kind == kind).next();
+        let of_memory = [
+            gc::finding(take(Kind::GcPressure), model),
+            memory::finding(take(Kind::MemoryPressure), model),
+        ];
+        findings.extend(of_memory.into_iter().flatten().chain(self.patterns.findings(model)));
+        let is_pressed = findings.iter().any(|it| {
+            it.is_problem() && matches!(it.kind, Kind::GcPressure | Kind::MemoryPressure)
+        });
+        // Brief assists and faults make no stalls, and prolong every wait all the same.
+        let brief = findings.iter().map(|it| it.harm.share_of_time).fold(0.0, f64::max);
+        let stalled = stalls.time().max(if is_pressed {
+            Nanos((span.0 as f64 * brief) as u64)
+        } else {
+            Nanos::ZERO
+        });
+        let setting =
+            chains::Setting { criteria: self.criteria, start: model.watched().from, stalled };
+        let chains::Found { own, prolonged } =
+            goroutines.map_or_default(|it| chains::findings(it, setting));
+        findings.extend(own);
+        findings.iter_mut().for_each(|finding| self.kernel_waits.explain(finding));
+        echoes::gather(findings, prolonged, model)
     }
 
     /// Whole once the `End` event is in. None if the process was never seen running a Go program.
     pub fn report(&self, model: &Model) -> Option<Report> {
         let (host, capture, delay) = (model.host(), capture(model)?, self.groups.delay());
-        let mut findings = self.groups.findings(model);
-        findings.extend(self.patterns(model));
-        // Stalls stay ahead of patterns, whose delays are sums of waits that nobody would notice.
-        findings.sort_by_key(|finding| finding.severity);
-        let setting = chains::Setting::new(self.criteria, model.watched().from, delay);
-        chains::merge(&mut findings, chains::findings(model.goroutines(), setting));
+        let findings =
+            self.findings(&self.groups, Some(model.goroutines()), model.watched().len(), model);
         let (stopped, saw_enough) =
             (model.threads().stopped_since().is_some(), coverage::suffices(model));
         let verdict = match (findings.iter().any(Finding::is_problem), stopped, saw_enough) {
@@ -85,6 +122,8 @@ impl Diagnosis {
             verdict,
             time_spent: chains::time_spent(model),
             goroutines: chains::counts(model),
+            gc: gc::report(model.gc()),
+            memory: memory::report(model.memory()),
             ruled_out: if saw_enough && !stopped {
                 ruled_out::causes(model, &findings, delay)
             } else {
@@ -132,7 +171,8 @@ impl Observer for Diagnosis {
     }
 
     #[inline]
-    fn event(&mut self, event: &Event, _: &Model) {
-        self.patterns.note(event);
+    fn event(&mut self, event: &Event, model: &Model) {
+        self.patterns.note(event, model);
+        self.kernel_waits.note(event, model);
     }
 }

@@ -39,5 +39,6 @@ fn shed_at(level: Level) -> Option<&'static str> {
         Level::Base => Some("uprobes and futex hooks"),
         Level::Sparse => Some("most stacks and samples at ordinary sleeps"),
         Level::Summed => Some("events for sleeps under 1 ms, which were summed in the kernel"),
+        Level::Sampled => Some("every hook on switches and wakes, but for short bursts"),
     }
 }

@@ -2,12 +2,14 @@
 
 use super::{finding::outline, thread_growth::ThreadGrowth};
 use crate::{
-    event::{Event, Origin, Stack, Wake, What},
+    event::{Counters, Event, Origin, SleepsSeen, Stack, Tick, Wake, What},
     model::{Distribution, Kind, Model, Suspect, Suspects},
     report::{Finding, Severity},
 };
 use gmp_probe_common::{
-    kinds::{SleepReason, WakeCause},
+    ids::Tid,
+    kinds::{Activity, Role, SleepReason, WakeCause},
+    sums::Sum,
     time::Nanos,
 };
 
@@ -16,7 +18,10 @@ const LOCKED_NOTE_PER_SECOND: f64 = 200.0;
 const LOCKED_PROBLEM_PER_SECOND: f64 = 2000.0;
 const CHURN_PER_SECOND: f64 = 400.0;
 /// A process that runs for less than this per wake spends much of its time on the wakes.
-const LITTLE_WORK: Nanos = Nanos::from_millis(1);
+const LITTLE_WORK: Nanos = Nanos::from_micros(100);
+
+/// Of the wakes. A healthy server wakes as often, but from many places.
+const CHIEF_WAKERS_SHARE: f64 = 0.6;
 
 #[derive(Default)]
 pub struct Patterns {
@@ -25,26 +30,55 @@ pub struct Patterns {
     wakers: Suspects,
     wakes_sampled: u64,
     wakes_by_program: u64,
+    /// The sleeps that only the kernel counted, of locked threads and of the other workers.
+    counted_locked: u64,
+    counted_workers: u64,
+    /// Ticks that met a locked thread as it passed its P on or took one.
+    handoffs_met: u64,
 }
 
 impl Patterns {
     #[inline]
-    pub fn note(&mut self, event: &Event) {
-        self.growth.note(event);
+    pub fn note(&mut self, event: &Event, model: &Model) {
+        self.growth.note(event, model);
         match &event.what {
             What::Sleep(sleep) if sleep.reason == SleepReason::LockedGoroutine => {
                 vote(&mut self.locked, sleep.stack.as_ref())
             }
-            What::Wake(Wake { stack: Some(stack), .. }) => {
-                self.wakes_sampled += 1;
-                // Timers and the poller ready goroutines too, and no line of the program can help it.
-                if stack.culprit().origin == Origin::Program {
-                    self.wakes_by_program += 1;
-                    vote(&mut self.wakers, Some(stack));
+            What::Wake(Wake { stack: Some(stack), .. }) => self.note_waker(stack),
+            What::Tick(Tick { tid, activity, stack: Some(stack), .. })
+                if model.sight().coverage().sleeps == SleepsSeen::Glimpsed =>
+            {
+                if *activity == Activity::Scheduler && role(*tid, model) == Role::Locked {
+                    self.handoffs_met += 1;
+                    vote(&mut self.locked, Some(stack));
+                } else if stack.find(&["runtime.ready", "runtime.newproc"]).is_some()
+                    && stack.find(&["runtime.startm"]).is_some()
+                {
+                    self.note_waker(stack);
                 }
             }
+            What::Counters(Counters { tid, sleeps, .. }) => match role(*tid, model) {
+                Role::Locked => self.counted_locked = self.counted_locked.saturating_add(*sleeps),
+                Role::Worker => self.counted_workers = self.counted_workers.saturating_add(*sleeps),
+                _ => {}
+            },
             _ => {}
         }
+    }
+
+    fn note_waker(&mut self, stack: &Stack) {
+        self.wakes_sampled += 1;
+        // Timers and the poller ready goroutines too, and no line of the program can help it.
+        if stack.culprit().origin == Origin::Program {
+            self.wakes_by_program += 1;
+            vote(&mut self.wakers, Some(stack));
+        }
+    }
+
+    fn locked_wakes(&self, model: &Model) -> Distribution {
+        let counted = if self.handoffs_met > 0 { self.counted_locked } else { 0 };
+        with_more(model.threads().wakes().of(WakeCause::LockedGoroutine), counted)
     }
 
     pub fn findings(&self, model: &Model) -> impl Iterator<Item = Finding> {
@@ -54,7 +88,7 @@ impl Patterns {
     }
 
     fn locked_handoff(&self, model: &Model) -> Option<Finding> {
-        let wakes = model.threads().wakes().of(WakeCause::LockedGoroutine);
+        let wakes = &self.locked_wakes(model);
         let rate = rate(wakes, model)?;
         let severity = grade(rate, LOCKED_NOTE_PER_SECOND, LOCKED_PROBLEM_PER_SECOND)?;
         Some(Finding {
@@ -67,21 +101,35 @@ impl Patterns {
 
     /// Only ever a note: it wastes CPU, but nobody waits, and many healthy servers do it.
     fn wake_churn(&self, model: &Model) -> Option<Finding> {
-        let of = |cause| model.threads().wakes().of(cause);
-        let wakes = of(WakeCause::Ready);
+        let wakes = &with_more(model.threads().wakes().of(WakeCause::Ready), self.counted_workers);
         // Talking to a locked goroutine readies goroutines too.
-        if of(WakeCause::LockedGoroutine).count.saturating_mul(3) > wakes.count {
+        if self.locked_wakes(model).count.saturating_mul(3) > wakes.count {
             return None;
         }
         let rate =
             rate(wakes, model)? * self.wakes_by_program as f64 / self.wakes_sampled.max(1) as f64;
         let running: Nanos = model.threads().all().map(|thread| thread.accounts.running()).sum();
         let work = running / wakes.count;
-        (rate >= CHURN_PER_SECOND && work < LITTLE_WORK).then(|| Finding {
+        let has_one_source =
+            self.wakers.shares().next().is_some_and(|(_, it)| it >= CHIEF_WAKERS_SHARE);
+        (rate >= CHURN_PER_SECOND && work < LITTLE_WORK && has_one_source).then(|| Finding {
             evidence: vec![format!("{rate:.0} wakes a second for ready goroutines, with {work} of CPU time in all for each.")],
             ..outline(Kind::WakeChurn, Severity::Note, wakes, &self.wakers, model)
         })
     }
+}
+
+fn role(tid: Tid, model: &Model) -> Role {
+    model.threads().get(tid).map_or_default(|thread| thread.role)
+}
+
+/// The wakes that were only counted are taken to be like those that were timed.
+fn with_more(timed: &Distribution, count: u64) -> Distribution {
+    let mut all = timed.clone();
+    if count > 0 {
+        all.record_sum(Sum { count, total: timed.total / timed.count * count });
+    }
+    all
 }
 
 fn vote(suspects: &mut Suspects, stack: Option<&Stack>) {

@@ -29,7 +29,7 @@ pub fn on(model: &Model, delay: Delay) -> Vec<String> {
         "The process exited, which ended the capture.".into(),
     );
     remark(
-        totals.bills.hits.get(&Hook::SchedSwitch) == Some(&0) && cpus.standstill == Nanos::ZERO,
+        totals.bills.hits.get(&Hook::SchedSwitch) == Some(&0) && model.sight().glimpsed(model.watched().to) == Nanos::ZERO && cpus.standstill == Nanos::ZERO,
         "No thread went to sleep or woke during the capture; `gmp-probe dump` shows what each goroutine waits for.".into(),
     );
     remark(

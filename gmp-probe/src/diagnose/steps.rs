@@ -36,9 +36,9 @@ fn text(step: &Step, work: Option<Work>, model: &Model) -> String {
     match step.kind {
         StepKind::WorkWaits => match work {
             Some(Work::Timer) => format!("a timer falls due{on_p}"),
-            Some(Work::Descriptor) => "a descriptor becomes ready".into(),
+            Some(Work::Descriptor) => "a socket or pipe becomes ready".into(),
             Some(Work::WorldStop) => format!("{who} waits for the other Ps"),
-            _ => format!("a goroutine becomes runnable{on_p}"),
+            _ => format!("a goroutine is ready to run{on_p}"),
         },
         StepKind::EnterCgo => format!("{who} enters C holding {p}"),
         StepKind::EnterSyscall => format!("{who} enters a syscall holding {p}"),
@@ -51,7 +51,7 @@ fn text(step: &Step, work: Option<Work>, model: &Model) -> String {
         StepKind::WorldStopped => "the last P stops".into(),
         StepKind::WorldRestart => format!("{who} restarts the world"),
         StepKind::SysmonWake => format!("sysmon wakes, and leaves {p} with the call"),
-        StepKind::Poll => "the descriptor is polled at last".into(),
+        StepKind::Poll => "Go looks at it at last".into(),
         StepKind::Retake => format!("sysmon retakes {p}"),
         StepKind::Handoffp => "handoffp".into(),
         StepKind::Startm => "startm".into(),

@@ -7,7 +7,7 @@ use crate::{
         Kind,
         goroutines::{Goroutines, Holdup, STUCK_AFTER},
     },
-    report::{Delay, Finding},
+    report::Finding,
     target::{Target, process::ClockOffset, waits::Sampler},
 };
 use anyhow::Result;
@@ -30,8 +30,8 @@ pub fn findings(target: &Target) -> Result<Vec<Finding>> {
         let holdups = goroutines.sample(&sampler.sample(EFFORT)?, at);
         let is_open = |it: &Holdup| it.kind != Kind::SlowPeer;
         if !holdups.iter().any(is_open) || at - start > STUCK_AFTER + STUCK_AFTER / 4 {
-            let setting = Setting::new(CRITERIA, start, Delay::default());
-            return Ok(chains::findings(&goroutines, setting));
+            let setting = Setting { criteria: CRITERIA, start, stalled: Nanos::ZERO };
+            return Ok(chains::findings(&goroutines, setting).own);
         }
         thread::sleep(PAUSE);
     }

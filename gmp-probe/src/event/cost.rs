@@ -16,6 +16,8 @@ vocabulary! {
         Sparse = "sparse",
         /// With short ordinary sleeps summed in the kernel.
         Summed = "summed",
+        /// With no hook on switches, wakes or syscalls.
+        Sampled = "sampled",
     }
 }
 

@@ -17,7 +17,16 @@ impl Coverage {
 pub enum SleepsSeen {
     #[default]
     None,
+    /// Only those that keep a P while something looks. The others come as `Counters`.
+    Glimpsed,
     /// Those that are long or keep a P. The others come as `Sums`.
     Notable,
     All,
+}
+
+impl SleepsSeen {
+    /// Threads sleep, and give up their Ps, without an event to say so.
+    pub fn leaves_some_out(self) -> bool {
+        matches!(self, Self::Glimpsed | Self::Notable)
+    }
 }

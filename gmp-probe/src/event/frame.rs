@@ -1,11 +1,7 @@
-//! Symbolised stack frames, and the rule that picks the one to blame.
+//! Symbolised stack frames.
 
 use serde::Serialize;
-use std::{
-    fmt,
-    hash::{Hash, Hasher},
-    sync::Arc,
-};
+use std::fmt;
 
 /// Whose code a frame is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
@@ -30,6 +26,8 @@ pub struct Frame {
     /// Zero if unknown.
     pub line: u32,
     pub origin: Origin,
+    /// The program's code, but from another repository than its `main`.
+    pub dependency: bool,
 }
 
 /// As in `main.compress (codec.go:28)`.
@@ -40,84 +38,6 @@ impl fmt::Display for Frame {
             0 => f.write_str(&self.function),
             line => write!(f, "{} ({file}:{line})", self.function),
         }
-    }
-}
-
-/// The garbage collector's work is named as such, whichever goroutine it borrows.
-const GC_WORK: [&str; 3] = ["runtime.gcAssistAlloc", "runtime.gcBgMarkWorker", "runtime.bgsweep"];
-
-/// Frames, innermost first, and never none. Cheap to clone.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Stack(Arc<[Arc<Frame>]>);
-
-/// Lines tell stacks apart nearly as well as names do, at a fraction of the cost.
-impl Hash for Stack {
-    fn hash<H: Hasher>(&self, state: &mut H) {
-        self.0.iter().for_each(|frame| (frame.line, frame.function.len()).hash(state));
-    }
-}
-
-impl Stack {
-    pub fn new(frames: Vec<Arc<Frame>>) -> Option<Self> {
-        (!frames.is_empty()).then(|| Self(frames.into()))
-    }
-
-    pub fn frames(&self) -> &[Arc<Frame>] {
-        &self.0
-    }
-
-    /// The innermost frame that is one of `functions`.
-    pub fn find(&self, functions: &[&str]) -> Option<&Arc<Frame>> {
-        self.0.iter().find(|frame| functions.contains(&frame.function.as_str()))
-    }
-
-    /// The innermost frame of the program's own. Where there is none, the goroutine's outermost
-    /// function stands in.
-    pub fn culprit(&self) -> &Arc<Frame> {
-        let named = |frame: &&Arc<Frame>| frame.origin == Origin::Library && !frame.is_runtime();
-        let entry = |frame: &&Arc<Frame>| {
-            frame.origin == Origin::Library && frame.function != "runtime.goexit"
-        };
-        let outermost = || self.0.iter().rev();
-        (outermost().find(|frame| frame.gc_work().is_some()))
-            .or_else(|| self.0.iter().find(|frame| frame.origin == Origin::Program))
-            .or_else(|| outermost().find(named))
-            .or_else(|| self.find(&["runtime.schedule"]))
-            .or_else(|| outermost().find(entry))
-            .unwrap_or(&self.0[0])
-    }
-
-    /// Between two goroutines.
-    pub fn is_scheduler(&self) -> bool {
-        self.find(&["runtime.mcall", "runtime.schedule", "gogo"]).is_some()
-            && self
-                .0
-                .iter()
-                .all(|frame| frame.origin != Origin::Program && frame.gc_work().is_none())
-    }
-
-    /// For a goroutine in a queue: it left its P without blocking. `Gosched` is usually inlined.
-    pub fn has_yielded(&self) -> bool {
-        let leaf = &self.0[0];
-        (!leaf.is_runtime() || leaf.function == "runtime.Gosched")
-            && self.find(&["runtime.goexit"]).is_some()
-    }
-
-    /// For a running goroutine, that means a raw one.
-    pub fn is_in_syscall(&self) -> bool {
-        let leaf = &self.0[0];
-        leaf.origin == Origin::Library
-            && leaf.file.ends_with(".s")
-            && leaf.function.contains("Syscall")
-    }
-
-    /// The C function that the Go code called, from the name of cgo's stub.
-    pub fn c_function(&self) -> Option<&str> {
-        self.0.iter().find_map(|frame| {
-            let stub =
-                frame.function.split_once("._Cfunc_").or(frame.function.split_once("._C2func_"));
-            Some(stub?.1)
-        })
     }
 }
 
@@ -144,10 +64,32 @@ impl Frame {
             .any(|it| self.function.starts_with(it))
     }
 
-    /// What a frame of the garbage collector, or of one of its closures, is doing.
-    pub fn gc_work(&self) -> Option<&'static str> {
-        let index = GC_WORK.iter().position(|function| self.function.starts_with(function))?;
-        Some(["GC assist", "GC worker", "GC sweeper"][index])
+    /// Without the directories of its import path.
+    pub fn short(&self) -> Self {
+        let path = self.function.split(['[', '(']).next().unwrap_or_default();
+        Self {
+            function: self.function[path.rfind('/').map_or(0, |at| at + 1)..].into(),
+            ..self.clone()
+        }
+    }
+
+    /// Code that the program's authors can change.
+    pub fn is_own(&self) -> bool {
+        self.origin == Origin::Program && !self.dependency
+    }
+
+    /// Such as `Write` of `os.(*File).Write`. None for a plain function or a closure.
+    pub(super) fn method(&self) -> Option<&str> {
+        let (_, name) = self.function.rsplit('/').next()?.split_once('.')?;
+        name.rsplit_once('.').map(|(_, method)| method).filter(|it| !is_closure_name(it))
+    }
+
+    pub(super) fn is_c_library(&self) -> bool {
+        let object = self.file.rsplit('/').next().unwrap_or_default();
+        self.origin == Origin::C
+            && ["libc.", "libc-", "libpthread", "ld-", "[vdso]"]
+                .iter()
+                .any(|it| object.starts_with(it))
     }
 }
 

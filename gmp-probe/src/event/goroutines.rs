@@ -28,6 +28,8 @@ pub struct Group {
     pub age: Nanos,
     /// An index into the sample's resources.
     pub resource: Option<u16>,
+    /// Each has a thread to itself: it is in a call, or under `LockOSThread`.
+    pub keeps_thread: bool,
 }
 
 impl Group {

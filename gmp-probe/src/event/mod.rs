@@ -10,19 +10,25 @@ mod criteria;
 mod frame;
 pub mod goroutines;
 pub mod latency;
+mod memory;
 mod process;
+mod runtime_work;
 mod scheduler;
+mod stack;
 mod threads;
 
 pub use architecture::Architecture;
 pub use cost::{BYSTANDER_BUDGET, Cost, Level, Meter};
 pub use coverage::{Coverage, SleepsSeen};
 pub use criteria::Criteria;
-pub use frame::{Frame, Origin, Stack};
+pub use frame::{Frame, Origin};
 pub use latency::LatencyBucket;
+pub use memory::{GcState, MemoryState};
 pub use process::{Container, CpuLimit, Host, Program, Quota, Throttling};
+pub use runtime_work::RuntimeWork;
 pub use scheduler::{Proc, Sample, Sched, Tick};
-pub use threads::{Absence, M, Neighbour, Sighting, Sleep, Wake};
+pub use stack::Stack;
+pub use threads::{Absence, Counters, M, Neighbour, Sighting, Sleep, Wake};
 
 use gmp_probe_common::{
     ids::{Address, Tid},
@@ -89,6 +95,18 @@ pub enum What {
         tid: Tid,
         sums: Box<Sums>,
     },
+    /// What the kernel has counted of a thread while its sleeps were only glimpsed.
+    Counters(Counters),
+    /// Where in the kernel a thread slept long and could not be interrupted, innermost first. It
+    /// precedes the thread's `Resume`.
+    KernelStack {
+        tid: Tid,
+        functions: Box<[String]>,
+    },
+    /// One of some page faults that had to read from a disk, in the mapping of this name.
+    MajorFault {
+        mapping: String,
+    },
     Exit {
         tid: Tid,
     },
@@ -98,6 +116,9 @@ pub enum What {
         count: u64,
     },
     Quota(Box<Quota>),
+    /// Only of a process that has a memory limit.
+    Memory(Box<MemoryState>),
+    Gc(Box<GcState>),
     /// What the runtime added to its `sched.timeToRun` histogram since the last such event.
     Latencies(Box<[LatencyBucket]>),
     Meter(Box<Meter>),

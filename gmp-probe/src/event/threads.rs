@@ -4,7 +4,7 @@ use super::Stack;
 use gmp_probe_common::{
     ids::{Address, MId, PId, Pid, Syscall, Tid},
     kinds::{SleepReason, WakeCause},
-    time::Timestamp,
+    time::{Nanos, Timestamp},
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -50,6 +50,18 @@ pub struct Absence {
     pub cause: WakeCause,
     pub waker: Option<Tid>,
     pub p: Option<PId>,
+}
+
+/// Since the thread's last such event, without the absences that had events of their own.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Counters {
+    pub tid: Tid,
+    pub running: Nanos,
+    pub run_queue: Nanos,
+    pub sleeps: u64,
+    /// The rest of the time.
+    pub asleep: Nanos,
+    pub new_thread: bool,
 }
 
 /// A tick found this process on the CPU.

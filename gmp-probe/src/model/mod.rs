@@ -6,8 +6,10 @@
 
 mod cpu;
 mod distribution;
+mod gc;
 pub mod goroutines;
 mod interval;
+mod memory;
 mod observer;
 mod scheduler;
 mod sight;
@@ -18,7 +20,9 @@ mod waits;
 
 pub use cpu::Cpus;
 pub use distribution::Distribution;
+pub use gc::Gc;
 pub use interval::Interval;
+pub use memory::Memory;
 pub use observer::Observer;
 pub(crate) use observer::forward;
 pub use scheduler::{Pause, ProcSpan, ProcState, ProcTimeline, ProcUse, QueueUse, Scheduler};
@@ -46,6 +50,8 @@ const SETTLING_WITHOUT_CLOCK: Nanos = Nanos::from_secs(1);
 const PUBLISHING_DELAY: Nanos = Nanos::from_millis(100);
 /// Shorter waits for a CPU are part of any wake.
 const NOTABLE_WAIT: Nanos = Nanos::from_micros(500);
+/// While every P is held, only sysmon takes samples at level `sampled`.
+pub const SYSMONS_LONGEST_NAP: Nanos = Nanos::from_millis(10);
 
 pub struct Model {
     host: Host,
@@ -60,6 +66,8 @@ pub struct Model {
     waits: Waits,
     stalls: Stalls,
     goroutines: Goroutines,
+    gc: Gc,
+    memory: Memory,
     totals: Totals,
 }
 
@@ -78,6 +86,8 @@ impl Model {
             waits: Waits::new(threshold, host.tick_period, at),
             stalls: Stalls::new(at, threshold),
             goroutines: Goroutines::new(threshold),
+            gc: Gc::new(threshold, host.tick_period),
+            memory: Memory::default(),
             totals: Totals::default(),
             host,
         }
@@ -142,6 +152,14 @@ impl Model {
         &self.goroutines
     }
 
+    pub fn gc(&self) -> &Gc {
+        &self.gc
+    }
+
+    pub fn memory(&self) -> &Memory {
+        &self.memory
+    }
+
     pub fn totals(&self) -> &Totals {
         &self.totals
     }
@@ -189,13 +207,27 @@ impl Model {
             What::Sums { tid, sums } => threads.add_sums(*tid, sums, at, observer),
             What::Exit { tid } => {
                 self.cpus.forget_thread(*tid);
+                if threads
+                    .get(*tid)
+                    .is_none_or(|it| !matches!(it.role, Role::Worker | Role::Locked))
+                {
+                    self.stalls.journal.note_c_thread_exit(at);
+                }
                 scheduler.release(threads.exit(*tid, at, observer), *tid, at);
             }
             What::Tick(tick) => {
                 scheduler.tick(tick, threads.tick(tick, at, observer), at);
                 self.goroutines.tick(tick, self.host.tick_period);
+                self.gc.tick(tick, at);
             }
-            What::Goroutines(sample) => observer.holdups(self.goroutines.sample(sample, at)),
+            What::Goroutines(sample) => {
+                self.gc.sample(sample);
+                observer.holdups(self.goroutines.sample(sample, at));
+            }
+            What::Counters(counters) => threads.add_counters(counters, at, observer),
+            What::Gc(state) => self.gc.note_state(state),
+            What::Memory(state) => self.memory.note_state(state, at),
+            What::MajorFault { mapping } => self.memory.faults_by_mapping.add(mapping.clone(), 1.0),
             What::Sample(sample) => self.sample(sample, at, observer),
             What::Waiter { goroutine, stack } => self.waits.describe(*goroutine, stack, at),
             What::Neighbours { tid, sightings } => self.cpus.note_neighbours(*tid, sightings),
@@ -214,7 +246,8 @@ impl Model {
             What::Quota(quota) => self.cpus.note_quota(quota, at),
             What::Latencies(buckets) => self.totals.note_latencies(buckets),
             What::Meter(meter) => self.totals.note_meter(meter),
-            What::AsleepAtStart(_) | What::Start(_) | What::Clock | What::End(_) => {}
+            What::AsleepAtStart(_) | What::KernelStack { .. } => {}
+            What::Start(_) | What::Clock | What::End(_) => {}
         }
         let is_clock = matches!(event.what, What::Clock);
         let period = if is_clock { SETTLING_PERIOD } else { SETTLING_WITHOUT_CLOCK };
@@ -224,8 +257,9 @@ impl Model {
     }
 
     fn evidence(&self) -> Evidence<'_> {
-        let Self { host, sight, scheduler, cpus, waits, .. } = self;
-        Evidence { host, name: self.name(), sight, scheduler, cpus, waiters: &waits.waiters }
+        let Self { host, sight, scheduler, cpus, waits, gc, memory, stalls, .. } = self;
+        let (name, waiters, journal) = (self.name(), &waits.waiters, &stalls.journal);
+        Evidence { host, name, sight, scheduler, cpus, waiters, gc, memory, journal }
     }
 
     #[inline]
@@ -271,6 +305,12 @@ impl Model {
         if at < self.scheduler.world.latest_at() {
             return;
         }
+        if self.sight.coverage().sleeps == SleepsSeen::Glimpsed
+            && at - self.scheduler.world.latest_at() <= SYSMONS_LONGEST_NAP * 5 / 4
+        {
+            // No event tells of the thread that sysmon has just woken.
+            self.thaw(None, at);
+        }
         let progress =
             self.scheduler.observe_procs(sample, |proc| self.threads.holder_of(proc), at);
         for timeline in sample.procs.iter().filter_map(|proc| self.scheduler.proc(proc.id)) {
@@ -288,7 +328,8 @@ impl Model {
     /// has held until now, and any timer in it that has fallen due has waited.
     #[inline]
     fn thaw(&mut self, arriving: Option<Tid>, at: Timestamp) {
-        if self.scheduler.is_frozen(arriving) {
+        let sees_handoffs = self.sight.coverage().sleeps != SleepsSeen::Glimpsed;
+        if self.scheduler.is_frozen(arriving, sees_handoffs) {
             for timeline in self.scheduler.procs() {
                 self.waits.observe_proc(timeline, &self.threads, at);
             }
@@ -327,6 +368,9 @@ impl Model {
         } else if before.sleeps == SleepsSeen::None {
             self.threads.regain_sight(at, observer);
         }
+        if (before.sleeps == SleepsSeen::Glimpsed) != (coverage.sleeps == SleepsSeen::Glimpsed) {
+            self.threads.set_glimpsed(coverage.sleeps == SleepsSeen::Glimpsed, at);
+        }
         if before.scheduler != coverage.scheduler {
             self.start_afresh(Interval::new(at, at), observer);
         }
@@ -361,6 +405,7 @@ impl Model {
         let horizon = self.stalls.horizon(open_since, now);
         self.scheduler.forget_before(horizon);
         self.cpus.forget_before(horizon);
+        self.memory.forget_before(horizon);
     }
 
     fn review_threads(&mut self, observer: &mut impl Observer) {
@@ -370,6 +415,10 @@ impl Model {
 
     fn conclude_before(&mut self, horizon: Timestamp, observer: &mut impl Observer) {
         self.scheduler.expire(self.watched.to);
+        for wait in self.gc.take_long_assists(horizon.max(self.watched.to)) {
+            let from = wait.during.from;
+            self.stalls.add(wait, from);
+        }
         for draft in self.stalls.take_ended_before(horizon, self.watched.to) {
             observer.stall(&self.stalls.conclude(draft, &self.evidence()));
         }

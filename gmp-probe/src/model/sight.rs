@@ -36,6 +36,8 @@ pub struct Sight {
     /// So that gaps that overlap count once.
     last_gap_end: Timestamp,
     summed_until: Timestamp,
+    glimpsed: Nanos,
+    glimpsed_until: Timestamp,
     lost_events: u64,
     losses: VecDeque<Interval>,
 }
@@ -51,7 +53,18 @@ impl Sight {
 
     /// Whether short sleeps were summed at any time from `at` on.
     pub fn has_summed_since(&self, at: Timestamp) -> bool {
-        self.coverage.sleeps == SleepsSeen::Notable || self.summed_until > at
+        self.coverage.sleeps.leaves_some_out() || self.summed_until > at
+    }
+
+    /// Whether the switches went unfollowed at any time from `at` on.
+    pub fn has_glimpsed_since(&self, at: Timestamp) -> bool {
+        self.coverage.sleeps == SleepsSeen::Glimpsed || self.glimpsed_until > at
+    }
+
+    /// For how long, up to `now`, no hook has followed the switches.
+    pub fn glimpsed(&self, now: Timestamp) -> Nanos {
+        let is_so = self.coverage.sleeps == SleepsSeen::Glimpsed;
+        self.glimpsed + if is_so { now - self.since } else { Nanos::ZERO }
     }
 
     /// For how long, up to `now`, a stall would have been seen.
@@ -78,7 +91,11 @@ impl Sight {
         if let Some(gap) = self.open_gap() {
             self.note_gap(gap, Interval::new(self.since, at));
         }
-        if self.coverage.sleeps == SleepsSeen::Notable {
+        self.glimpsed = self.glimpsed(at);
+        if self.coverage.sleeps == SleepsSeen::Glimpsed {
+            self.glimpsed_until = at;
+        }
+        if self.coverage.sleeps.leaves_some_out() {
             self.summed_until = at;
         }
         self.began = self.began.or(coverage.scheduler.then_some(at));

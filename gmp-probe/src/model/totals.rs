@@ -19,21 +19,14 @@ pub struct Bills {
     /// The latest, for the settings.
     pub last: Option<Meter>,
     pub hits: BTreeMap<Hook, u64>,
-    /// The rest leave out the first second, in which the governor settles, unless that is all.
     pub span: Nanos,
     pub cost: Cost,
     pub target_cpu: Nanos,
     pub lowest: Option<Level>,
-    /// Until the first second is over.
-    settling: bool,
 }
 
 impl Bills {
     fn add(&mut self, meter: &Meter) {
-        if self.settling && meter.span >= Nanos::from_millis(500) {
-            (self.span, self.cost, self.target_cpu) = Default::default();
-        }
-        self.settling = self.last.is_none();
         self.span += meter.span;
         self.cost += meter.cost;
         self.target_cpu += meter.target_cpu;

@@ -1,30 +1,17 @@
 //! Wait chains, and where the time goes, in words.
 
-use super::{
-    style::{HEADING, labelled},
-    text::Part,
-};
+use super::{style::HEADING, text::Part};
 use crate::{
     event::goroutines::Doing,
     model::Kind,
-    report::{ChainLink, Finding, Harm, Occupied, Report, TimeSpent, Worst},
+    report::{ChainLink, Finding, Occupied, Report, TimeSpent},
 };
 use std::io::{self, Write};
 
-const ROWS_SHOWN: usize = 6;
+const ROWS_SHOWN: usize = 5;
 const SMALLEST_SHARE: f64 = 0.01;
 /// With fewer goroutines at work than this, their lines are little but chance.
 const FEWEST_BUSY: f64 = 0.02;
-
-pub fn harm(harm: Harm, worst: &Worst) -> String {
-    let (waiting, share) = (mean(harm.mean_waiting), harm.share_of_time * 100.0);
-    let error = harm.mean_waiting_error / harm.mean_waiting * 100.0;
-    let ongoing = if worst.ongoing { ", and still waiting" } else { "" };
-    format!(
-        "{waiting} goroutines waiting on average (+/-{error:.0}%), {share:.0}% of the time; longest wait seen {}{ongoing}",
-        worst.delay
-    )
-}
 
 /// With no more digits than a sample can support.
 pub fn mean(goroutines: f64) -> String {
@@ -88,7 +75,7 @@ fn doing(link: &ChainLink) -> String {
 }
 
 /// What a row of the table waits on, in a few words.
-fn subject(occupied: &Occupied) -> &str {
+pub fn subject(occupied: &Occupied) -> &str {
     match occupied.doing {
         Doing::Running => "running",
         Doing::Runnable => "a turn to run",
@@ -135,7 +122,7 @@ pub fn time_spent_rows(report: &Report) -> Vec<String> {
     let width =
         rows.clone().map(|(row, _)| subject(&row.occupied).chars().count()).max().unwrap_or(0);
     rows.map(|(row, share)| {
-        format!("{:3.0}%  {:width$}  {}", share * 100.0, subject(&row.occupied), row.frame)
+        format!("{:3.0}%  {:width$}  {}", share * 100.0, subject(&row.occupied), row.frame.short())
     })
     .collect()
 }
@@ -143,20 +130,16 @@ pub fn time_spent_rows(report: &Report) -> Vec<String> {
 pub fn write_time_spent(report: &Report, out: &mut impl Write) -> io::Result<()> {
     let Some(counts) = report.goroutines else { return Ok(()) };
     let (busy, idle) = (mean(counts.mean_busy), counts.mean_idle);
-    writeln!(
-        out,
-        "{HEADING}Where the time goes{HEADING:#}  {busy} goroutines busy on average, and {idle:.0} idle"
-    )?;
-    time_spent_rows(report).iter().try_for_each(|row| writeln!(out, "  {row}"))?;
     let read = match counts.share_read {
         1.0.. => String::new(),
-        share => format!(", each of {}% of the goroutines", mean(share * 100.0)),
+        share => format!(" of {}% of them", mean(share * 100.0)),
     };
-    let error = 100.0 / (counts.samples as f64).sqrt();
-    let precision = format!(
-        "From {} samples{read}; shares are good to about {error:.0} points.",
-        counts.samples
-    );
-    labelled(out, "  ", [precision])?;
+    let (samples, error) = (counts.samples, 100.0 / (counts.samples as f64).sqrt());
+    let precision = format!("{samples} samples{read}, +/-{error:.0} points");
+    writeln!(
+        out,
+        "{HEADING}Where the time goes{HEADING:#}  {busy} goroutines busy on average, {idle:.0} idle ({precision})"
+    )?;
+    time_spent_rows(report).iter().try_for_each(|row| writeln!(out, "  {row}"))?;
     writeln!(out)
 }

@@ -37,16 +37,27 @@ pub fn write(out: &mut impl Write, dump: &Dump, all: bool) -> io::Result<()> {
     let (total, system) = (goroutines.total, goroutines.system);
     writeln!(out, "\n{HEADING}Goroutines{HEADING:#}  {total}, and {system} of the runtime's own")?;
     let shown = if all { usize::MAX } else { MAX_GROUPS };
-    goroutines.groups.iter().take(shown).try_for_each(|it| group(out, it, all))?;
-    if let Some(rest @ [_, ..]) = goroutines.groups.get(shown..) {
+    let mut groups: Vec<_> = goroutines.groups.iter().collect();
+    groups.sort_by_key(|group| is_waiting_for_work(group));
+    groups.iter().take(shown).try_for_each(|it| group(out, it, all))?;
+    if let Some(rest @ [_, ..]) = groups.get(shown..) {
         let count: u64 = rest.iter().map(|group| group.count).sum();
         writeln!(
             out,
             "\n{count} more in {}; --all shows them",
-            counted(rest.len(), "smaller group")
+            counted(rest.len(), "other group")
         )?;
     }
     Ok(())
+}
+
+/// Those that run, are in a call or queue for something come before these, however few they are.
+fn is_waiting_for_work(Group { likeness, .. }: &Group) -> bool {
+    let is_queued = |reason: &str| {
+        ["Mutex", "chan send", "semacquire", "GC assist"].iter().any(|it| reason.contains(it))
+    };
+    let awaits_signal = likeness.stack.iter().any(|frame| frame.function == "os/signal.loop");
+    awaits_signal || likeness.wait_reason.as_deref().is_some_and(|reason| !is_queued(reason))
 }
 
 fn header(out: &mut impl Write, Dump { target, threads, .. }: &Dump) -> io::Result<()> {

@@ -1,6 +1,7 @@
 //! Results, in each form that they can take.
 
 mod chains;
+pub mod diff;
 pub mod doctor;
 pub mod dump;
 pub mod html;
@@ -10,6 +11,7 @@ pub mod perfetto;
 pub mod pprof;
 pub mod stream;
 pub mod style;
+mod terms;
 pub mod text;
 mod text_tables;
 pub mod top;

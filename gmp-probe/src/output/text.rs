@@ -3,14 +3,14 @@
 use super::{
     chains,
     style::{BAD, DOUBTFUL, GOOD, HEADING, labelled, severity_label},
+    terms::Terms,
     text_tables,
 };
 use crate::{
     model::{Kind, StepKind, Work},
     plural::counted,
     report::{
-        Capture, Coverage, Culprit, Finding, Report, ReportedStep, Severity, Verdict, Waiting,
-        Worst,
+        Capture, Coverage, Culprit, Finding, Harm, Report, ReportedStep, Verdict, Waiting, Worst,
     },
 };
 use gmp_probe_common::time::Nanos;
@@ -20,12 +20,24 @@ use std::{
     io::{self, Write},
 };
 
-/// Further findings get a line each, so that the verdict fits one screen.
-const TOLD_IN_FULL: usize = 2;
 /// A runner-up with less of the blame than this is left out.
 const NOTABLE_SHARE: f64 = 0.1;
+/// In the default report. The first is told in full, and the others get their harm and culprit.
+const FINDINGS_SHOWN: usize = 3;
+const ECHOES_SHOWN: usize = 3;
 
+/// The default report, which fits one screen.
 pub fn write(report: &Report, out: &mut impl Write) -> io::Result<()> {
+    write_report(report, false, out)
+}
+
+/// With every finding in full, and all the tables.
+pub fn write_details(report: &Report, out: &mut impl Write) -> io::Result<()> {
+    write_report(report, true, out)
+}
+
+fn write_report(report: &Report, details: bool, out: &mut impl Write) -> io::Result<()> {
+    let mut terms = Terms::default();
     heading(report, out)?;
     if let Some(Headline { verdict, title, because }) = headline(report) {
         let (style, label) = match verdict {
@@ -36,19 +48,38 @@ pub fn write(report: &Report, out: &mut impl Write) -> io::Result<()> {
         writeln!(out, "\n{style}{label:<7}{style:#}  {HEADING}{title}{HEADING:#}")?;
         labelled(out, "         ", [because])?;
     }
-    for (index, finding) in report.findings.iter().enumerate() {
-        let in_full = index < TOLD_IN_FULL && (finding.severity == Severity::Problem || index == 0);
+    let shown = if details { report.findings.len() } else { FINDINGS_SHOWN };
+    for (index, finding) in report.findings.iter().enumerate().take(shown) {
+        let in_full =
+            details || index == 0 && (finding.is_problem() || finding.kind == Kind::SlowPeer);
         writeln!(out)?;
-        write_finding(finding, &report.capture, in_full, out)?;
+        terms.after("  Terms    ", out, |out| {
+            write_finding(finding, &report.capture, in_full, out)
+        })?;
     }
+    let others: Vec<_> = report.findings.iter().skip(shown).map(|it| it.kind.name()).collect();
+    labelled(out, "Also found  ", (!others.is_empty()).then(|| others.join(", ")))?;
     writeln!(out)?;
     chains::write_time_spent(report, out)?;
-    let ruled_out: Vec<_> =
-        report.ruled_out.iter().map(|it| format!("{} ({})", it.cause, it.evidence)).collect();
-    labelled(out, "Ruled out  ", (!ruled_out.is_empty()).then(|| ruled_out.join(", ")))?;
-    labelled(out, "Remarks    ", &report.remarks)?;
-    text_tables::write(report, out)?;
-    footer(report, out)
+    terms.after("Terms      ", out, |out| {
+        let ruled_out = report.ruled_out.iter().map(|it| match details {
+            true => format!("{} ({})", it.cause, it.evidence),
+            false => it.cause.into(),
+        });
+        let ruled_out: Vec<_> = ruled_out.collect();
+        labelled(
+            out,
+            "Ruled out  ",
+            (!ruled_out.is_empty()).then(|| ruled_out.join(if details { ", " } else { "; " })),
+        )?;
+        labelled(out, "Remarks    ", &report.remarks)?;
+        if details {
+            text_tables::write(report, out)
+        } else {
+            text_tables::write_sleeps(report, out)
+        }
+    })?;
+    footer(report, details, out)
 }
 
 #[derive(Serialize)]
@@ -147,6 +178,10 @@ pub type Part = (&'static str, Vec<String>);
 pub fn finding_parts(finding: &Finding, capture: &Capture, in_full: bool) -> Vec<Part> {
     let mut evidence = finding.evidence.iter().cloned();
     let harm = finding.worst.as_ref().map(|worst| harm(finding, worst, capture));
+    let harm = harm.or_else(|| {
+        (!finding.kind.is_pattern() && finding.harm.mean_waiting > 0.0)
+            .then(|| format!("{}, each time only briefly", waited(finding.harm)))
+    });
     let notable = finding
         .suspects
         .iter()
@@ -158,19 +193,36 @@ pub fn finding_parts(finding: &Finding, capture: &Capture, in_full: bool) -> Vec
         ("Harm", Vec::from_iter(harm.or_else(|| evidence.next()))),
         ("Culprit", notable.map(|(_, it)| format!("{}{}", it.culprit, shown(it.share))).collect()),
     ];
+    let caller = finding
+        .caller
+        .as_ref()
+        .filter(|&it| Some(it) != finding.culprit.as_ref().and_then(Culprit::frame));
+    let caller = ("From", Vec::from_iter(caller.map(ToString::to_string)));
     if in_full && finding.chain.is_empty() {
+        parts.push(caller);
         parts.push(("Waiting", finding.waiting.iter().map(Waiting::to_string).collect()));
     } else if in_full {
         // The chain shows the culprit, unless there are several or it is not the first holder.
         let culprit = finding.culprit.as_ref().and_then(Culprit::frame);
         let is_plain = finding.chain.iter().take(2).next_back().map(|link| &link.frame) == culprit;
         let culprits = parts.pop().filter(|(_, named)| named.len() > 1 || !is_plain);
-        parts.extend(chains::parts(finding).into_iter().chain(culprits));
+        parts.extend(chains::parts(finding).into_iter().chain(culprits).chain([caller]));
+    } else {
+        parts.push(caller);
     }
     if in_full {
         parts.extend([
             ("Worst", finding.worst.iter().flat_map(|worst| step_lines(&worst.steps)).collect()),
             ("Evidence", evidence.collect()),
+            (
+                "Causing",
+                finding
+                    .echoes
+                    .iter()
+                    .take(ECHOES_SHOWN)
+                    .map(|it| format!("{} [{}]", it.summary, it.kind))
+                    .collect(),
+            ),
             ("Try", finding.advice.clone()),
         ]);
     }
@@ -178,18 +230,30 @@ pub fn finding_parts(finding: &Finding, capture: &Capture, in_full: bool) -> Vec
 }
 
 pub(super) fn harm(finding: &Finding, worst: &Worst, capture: &Capture) -> String {
-    if let Some(harm) = finding.harm {
-        return chains::harm(harm, worst);
-    }
+    let (ongoing, waited) =
+        (if worst.ongoing { ", and still waiting" } else { "" }, waited(finding.harm));
     let at = capture.clock(worst.at).strftime("%T%.3f");
-    let ongoing = if worst.ongoing { ", and still waiting" } else { "" };
     match finding.episodes {
-        1 => format!("1 stall of {} at {at}{ongoing}", worst.delay),
+        _ if finding.kind.is_of_goroutines() => {
+            let error = finding.harm.mean_waiting_error / finding.harm.mean_waiting * 100.0;
+            format!("{waited} (+/-{error:.0}%); longest wait seen {}{ongoing}", worst.delay)
+        }
+        1 => format!("{waited}; 1 stall of {} at {at}{ongoing}", worst.delay),
         count => format!(
-            "{count} stalls, median {}, worst {} at {at}{ongoing}",
+            "{waited}; {count} stalls, median {}, worst {} at {at}{ongoing}",
             finding.delay.median, worst.delay
         ),
     }
+}
+
+/// As in "12% of the time, 3.5 waiting on average".
+pub(super) fn waited(harm: Harm) -> String {
+    let share = harm.share_of_time * 100.0;
+    let decimals = usize::from(share < 1.95);
+    format!(
+        "{share:.decimals$}% of the time, {} waiting on average",
+        chains::mean(harm.mean_waiting)
+    )
 }
 
 /// The stages of one wake share a line.
@@ -206,19 +270,26 @@ pub fn step_lines(steps: &[ReportedStep]) -> impl Iterator<Item = String> {
     })
 }
 
-fn footer(report: &Report, out: &mut impl Write) -> io::Result<()> {
+fn footer(report: &Report, details: bool, out: &mut impl Write) -> io::Result<()> {
     let (capture, cost) = (&report.capture, &report.capture.cost);
     let explained = report.delay.explained_share.map_or("no delay to explain".into(), |share| {
         format!("{:.0}% of the delay explained", (share * 100.0).floor())
     });
+    let more = if details { "" } else { "   more with --details" };
     let basis = if cost.target_cpu > cost.span { "the process's CPU use" } else { "one CPU" };
     writeln!(
         out,
-        "\n{explained}   {} lost   cost {:.2}% of {basis}",
+        "\n{explained}   {} lost   cost {:.2}% of {basis}{more}",
         counted(capture.lost_events, "event"),
         cost.share * 100.0
     )?;
-    if !cost.shed.is_empty() {
+    let Coverage { sampled, sure_from, .. } = capture.coverage;
+    if sampled > capture.duration / 10 {
+        let estimates = format!(
+            "Sampled, to keep the cost low: stalls under {sure_from} can be missed. Each thread's sleeps and time in the run queue are exact; the reasons and wakes are estimates, or unknown."
+        );
+        labelled(out, "", [estimates])?;
+    } else if details && !cost.shed.is_empty() {
         labelled(out, "Shed to save CPU: ", [cost.shed.join("; ")])?;
     }
     if let Some(budget) = cost.budget.filter(|_| cost.over_budget) {
@@ -235,10 +306,12 @@ impl Display for Culprit {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Code { frame, calls } => {
-                match frame.gc_work() {
-                    Some(work) => write!(f, "{work} ({})", frame.function)?,
-                    None => write!(f, "{frame}")?,
+                if let (true, [work]) = (frame.is_runtime(), &calls[..])
+                    && !work.contains('.')
+                {
+                    return write!(f, "Go's runtime: {work} ({})", frame.function);
                 }
+                write!(f, "{frame}")?;
                 calls.iter().try_for_each(|call| write!(f, " -> {call}"))
             }
             Self::Process { process, pid: Some(pid) } => write!(f, "process {process} (pid {pid})"),
@@ -252,10 +325,11 @@ impl Display for Culprit {
 impl Display for Waiting {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let what = match self.work {
-            Work::Goroutine => "a runnable goroutine",
-            Work::Timer => "a due timer",
-            Work::Descriptor => "a ready descriptor",
-            Work::Thread => "a runnable thread",
+            Work::Goroutine => "a goroutine that was ready to run",
+            Work::Timer => "a timer that was due",
+            Work::Descriptor => "a socket or pipe that was ready",
+            Work::Thread => "a thread that wanted a CPU",
+            Work::Assist => "a goroutine in a GC assist",
             Work::Parked => "a blocked goroutine",
             Work::WorldStop => "the goroutine that asked for the stop",
         };

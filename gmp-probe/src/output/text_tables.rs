@@ -6,8 +6,9 @@ use super::{
 };
 use crate::{
     plural::counted,
-    report::{Report, Scheduler, ThreadReport, Times},
+    report::{GcReport, Report, Scheduler, ThreadReport, Times},
 };
+use bytesize::ByteSize;
 use gmp_probe_common::{
     kinds::{Role, SleepReason},
     time::Nanos,
@@ -19,11 +20,13 @@ use std::{
 };
 
 const THREADS_LISTED: usize = 16;
+const BUSIEST_LISTED: usize = 3;
 const PROCS_LISTED: usize = 4;
 
 pub fn write(report: &Report, out: &mut impl Write) -> io::Result<()> {
     writeln!(out)?;
     scheduler(&report.scheduler, out)?;
+    labelled(out, "GC         ", report.gc.map(gc))?;
     writeln!(out)?;
     threads(report, out)?;
     if !report.wakes.by_cause.is_empty() {
@@ -31,6 +34,38 @@ pub fn write(report: &Report, out: &mut impl Write) -> io::Result<()> {
         wakes(report, out)?;
     }
     Ok(())
+}
+
+/// The busiest few threads, and one row for all the others.
+pub fn write_sleeps(report: &Report, out: &mut impl Write) -> io::Result<()> {
+    let (listed, rest) = busiest(report, BUSIEST_LISTED);
+    let times: Vec<_> = rest
+        .iter()
+        .map(|it| &it.times)
+        .chain(report.unlisted_threads.iter().map(|it| &it.times))
+        .collect();
+    let count = rest.len() as u64 + report.unlisted_threads.as_ref().map_or(0, |it| it.count);
+    let rest = (count > 0).then(|| group_row(count, None, None, &times));
+    let compact = |[m, _, _, running, run_queue, sleeps, _, longest, mostly, _]: [String; 10]| {
+        [m, running, run_queue, sleeps, longest, mostly]
+    };
+    writeln!(out)?;
+    table(
+        out,
+        ["Thread", "running", "waiting for a CPU", "sleeps", "longest", "mostly"],
+        listed.into_iter().map(thread_row).chain(rest).map(compact),
+    )
+}
+
+/// So many of the threads, in their own order, and the others.
+fn busiest(report: &Report, count: usize) -> (Vec<&ThreadReport>, Vec<&ThreadReport>) {
+    let mut threads: Vec<_> = report.threads.iter().collect();
+    threads.sort_by_key(|it| {
+        Reverse((it.times.running + it.times.run_queue, it.times.sleeps.all.count))
+    });
+    let rest = threads.split_off(threads.len().min(count));
+    threads.sort_by_key(|it| (it.m_id.is_none(), it.m_id, it.tid));
+    (threads, rest)
 }
 
 fn scheduler(scheduler: &Scheduler, out: &mut impl Write) -> io::Result<()> {
@@ -42,11 +77,13 @@ fn scheduler(scheduler: &Scheduler, out: &mut impl Write) -> io::Result<()> {
     });
     let mut procs: Vec<_> = scheduler.procs.iter().collect();
     procs.sort_by(|a, b| (b.busy + b.held).total_cmp(&(a.busy + a.held)));
+    let listed = procs.len().min(PROCS_LISTED);
+    procs[..listed].sort_by_key(|it| it.id);
     let mut lines: Vec<_> = (procs.iter().take(PROCS_LISTED))
         .map(|it| {
             let (busy, held) = (it.busy * 100.0, it.held * 100.0);
             format!(
-                "{} {busy:.0}% busy, {held:.0}% held asleep, queue {:.1} (most {})",
+                "{} {busy:.0}% busy, {held:.0}% kept by a sleeping thread, queue {:.1} (most {})",
                 it.id, it.queue.mean, it.queue.max
             )
         })
@@ -66,7 +103,7 @@ fn scheduler(scheduler: &Scheduler, out: &mut impl Write) -> io::Result<()> {
         scheduler.spinning
     ));
     lines.push(format!(
-        "{}, {} created, {} of the world seen ({} in all)",
+        "{}, {} created, {} of the world met by a sample ({} in all)",
         counted(scheduler.preempt_signals, "preemption signal"),
         counted(scheduler.threads_created, "thread"),
         counted(pauses.seen, "stop"),
@@ -75,20 +112,25 @@ fn scheduler(scheduler: &Scheduler, out: &mut impl Write) -> io::Result<()> {
     labelled(out, "Scheduler  ", latency.iter().chain(&lines).chain(&scheduler.gomaxprocs_advice))
 }
 
+fn gc(gc: GcReport) -> String {
+    format!(
+        "{} by the runtime's own count, which stopped the world for {} in all; {:.0}% of the CPU time; live heap {}",
+        counted(gc.cycles, "cycle"),
+        gc.paused,
+        gc.cpu_share * 100.0,
+        ByteSize(gc.live_heap_bytes)
+    )
+}
+
 fn main_reason(times: &Times) -> Option<SleepReason> {
     times.sleeps.by_reason.iter().max_by_key(|(_, sleeps)| sleeps.total).map(|(reason, _)| *reason)
 }
 
 /// The busiest threads get a row each, and the rest one for each role and main reason to sleep.
 fn threads(report: &Report, out: &mut impl Write) -> io::Result<()> {
-    let mut threads: Vec<_> = report.threads.iter().enumerate().collect();
-    threads.sort_by_key(|(_, it)| {
-        Reverse((it.times.running + it.times.run_queue, it.times.sleeps.all.count))
-    });
-    let rest = threads.split_off(threads.len().min(THREADS_LISTED));
-    threads.sort_by_key(|(place, _)| *place);
+    let (threads, rest) = busiest(report, THREADS_LISTED);
     let mut groups = BTreeMap::<_, Vec<&Times>>::new();
-    for (_, thread) in rest {
+    for thread in rest {
         groups.entry((thread.role, main_reason(&thread.times))).or_default().push(&thread.times);
     }
     let grouped = groups
@@ -112,7 +154,7 @@ fn threads(report: &Report, out: &mut impl Write) -> io::Result<()> {
             "mostly",
             "woken by",
         ],
-        threads.iter().map(|(_, thread)| thread_row(thread)).chain(grouped).chain(unlisted),
+        threads.into_iter().map(thread_row).chain(grouped).chain(unlisted),
     )
 }
 
@@ -127,7 +169,7 @@ fn thread_row(thread: &ThreadReport) -> [String; 10] {
         _ => or_dash(reason),
     };
     [
-        or_dash(thread.m_id),
+        thread.m_id.map_or("C".into(), |m| m.to_string()),
         thread.tid.to_string(),
         thread.role.to_string(),
         times.running.to_string(),

@@ -38,6 +38,9 @@ pub struct Coverage {
     /// The rest of the time since the Go program started, by the reason.
     #[serde(rename = "unseen_ns")]
     pub unseen: BTreeMap<Gap, Nanos>,
+    /// The part of it at level `sampled`, for which reasons and wakes are missing from the tables.
+    #[serde(rename = "sampled_ns")]
+    pub sampled: Nanos,
     /// A shorter wait can fall between two samples.
     #[serde(rename = "sure_from_ns")]
     pub sure_from: Nanos,

@@ -1,8 +1,8 @@
 //! What went wrong, who is to blame, and who waited.
 
-use super::{ChainLink, Harm, Spread};
+use super::{ChainLink, Spread};
 use crate::{
-    event::Frame,
+    event::{Frame, Stack},
     model::{Kind, StepKind, Work},
 };
 use gmp_probe_common::{
@@ -29,12 +29,17 @@ pub struct Finding {
     pub episodes: u64,
     #[serde(rename = "delay_ns")]
     pub delay: Spread,
-    /// Only for the kinds that come from samples of the goroutines, as is the chain.
-    pub harm: Option<Harm>,
-    /// From the victim to the root of its wait.
+    /// With that of its echoes.
+    pub harm: Harm,
+    /// From the victim to the root of its wait. Only the kinds that come from samples of the
+    /// goroutines have one.
     pub chain: Vec<ChainLink>,
     pub culprit: Option<Culprit>,
+    /// The line nearest to the culprit that the program's authors can change.
+    pub caller: Option<Arc<Frame>>,
     pub stack: Vec<Arc<Frame>>,
+    /// Where the thread at the root slept in the kernel, innermost first.
+    pub kernel_stack: Vec<String>,
     /// The culprit and the runners-up, with their shares of the delay.
     pub suspects: Vec<Share>,
     pub waiting: Option<Waiting>,
@@ -45,6 +50,36 @@ pub struct Finding {
     pub advice: Vec<String>,
     /// Events were lost near one of its episodes.
     pub unsure: bool,
+    /// What else this has caused.
+    pub echoes: Vec<Finding>,
+}
+
+/// The one measure of every finding.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+pub struct Harm {
+    /// Of the capture, in which such work waited.
+    pub share_of_time: f64,
+    /// How much work waited, averaged over the whole capture.
+    pub mean_waiting: f64,
+    /// The standard error of that.
+    pub mean_waiting_error: f64,
+}
+
+impl Harm {
+    /// Of both together. They may have come at the same time, so the shares do not add up.
+    pub fn with(self, other: Self) -> Self {
+        Self {
+            share_of_time: self.share_of_time.max(other.share_of_time),
+            mean_waiting: self.mean_waiting + other.mean_waiting,
+            mean_waiting_error: self.mean_waiting_error.hypot(other.mean_waiting_error),
+        }
+    }
+
+    /// Of short waits that add up to `total` in `span`.
+    pub fn of_sum(total: Nanos, span: Nanos) -> Self {
+        let mean_waiting = total.share_of(span);
+        Self { share_of_time: mean_waiting.min(1.0), mean_waiting, mean_waiting_error: 0.0 }
+    }
 }
 
 impl Finding {
@@ -57,10 +92,12 @@ impl Finding {
             summary: summary.into(),
             episodes: 0,
             delay: Spread::default(),
-            harm: None,
+            harm: Harm::default(),
             chain: Vec::new(),
             culprit,
+            caller: None,
             stack: Vec::new(),
+            kernel_stack: Vec::new(),
             suspects: Vec::new(),
             waiting: None,
             worst: None,
@@ -68,12 +105,25 @@ impl Finding {
             evidence: Vec::new(),
             advice: Vec::new(),
             unsure: false,
+            echoes: Vec::new(),
         }
     }
 
-    /// The more harmful comes first.
+    /// With the culprit's stack.
+    pub fn at(self, stack: Option<&Stack>) -> Self {
+        Self {
+            caller: stack.and_then(Stack::caller).cloned(),
+            stack: stack.map_or_default(|it| it.frames().to_vec()),
+            ..self
+        }
+    }
+
+    /// The more harmful comes first. Habits come after stalls, since nobody notices any one of their waits.
     pub fn by_harm(&self, other: &Self) -> Ordering {
-        self.severity.cmp(&other.severity).then(other.delay.total.cmp(&self.delay.total))
+        let class = |it: &Self| (it.severity, it.kind.is_pattern());
+        class(self)
+            .cmp(&class(other))
+            .then(other.harm.mean_waiting.total_cmp(&self.harm.mean_waiting))
     }
 
     pub fn is_problem(&self) -> bool {

@@ -5,16 +5,6 @@ use gmp_probe_common::vocabulary;
 use serde::Serialize;
 use std::sync::Arc;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
-pub struct Harm {
-    /// Of the capture, in which such work waited.
-    pub share_of_time: f64,
-    /// Averaged over the whole capture.
-    pub mean_waiting: f64,
-    /// The standard error of that.
-    pub mean_waiting_error: f64,
-}
-
 vocabulary! {
     #[derive(Serialize)]
     #[serde(rename_all = "snake_case")]

@@ -5,12 +5,16 @@
 mod capture;
 mod finding;
 mod goroutines;
+mod memory;
 mod scheduler;
 mod threads;
 
 pub use capture::{Capture, Coverage, Overhead, Probe};
-pub use finding::{Culprit, Finding, FindingKey, ReportedStep, Severity, Share, Waiting, Worst};
-pub use goroutines::{ChainLink, GoroutineCounts, Harm, Occupied, TimeSpent, WaitsOn};
+pub use finding::{
+    Culprit, Finding, FindingKey, Harm, ReportedStep, Severity, Share, Waiting, Worst,
+};
+pub use goroutines::{ChainLink, GoroutineCounts, Occupied, TimeSpent, WaitsOn};
+pub use memory::{FaultedMapping, GcReport, MemoryReport, Pace};
 pub use scheduler::{Latency, LongCall, LongPause, Pauses, ProcReport, Queue, Scheduler};
 pub use threads::{
     SleepStats, Sleeps, SlowWake, ThreadReport, Times, Unlisted, Wakes, WakesByCause,
@@ -36,6 +40,10 @@ pub struct Report {
     pub time_spent: Vec<TimeSpent>,
     /// None if they were not sampled.
     pub goroutines: Option<GoroutineCounts>,
+    /// None if the runtime's figures could not be read.
+    pub gc: Option<GcReport>,
+    /// None without a memory limit.
+    pub memory: Option<MemoryReport>,
     pub ruled_out: Vec<RuledOut>,
     /// What the reader must know of this capture, as sentences.
     pub remarks: Vec<String>,

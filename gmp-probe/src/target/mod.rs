@@ -16,9 +16,9 @@ pub use error::TargetError;
 pub use module::GoModule;
 pub use symbols::{RawStack, Symboliser};
 
-use crate::event::LatencyBucket;
-use gmp_probe_common::{ids::Pid, layout::GoLayout};
-use go::{BinaryError, GSlot, Globals, GoBinary, GoVersion, ProbeSites, TimeHistogram};
+use crate::event::{GcState, LatencyBucket};
+use gmp_probe_common::{ids::Pid, layout::GoLayout, time::Nanos};
+use go::{BinaryError, GSlot, GcLayout, Globals, GoBinary, GoVersion, ProbeSites, TimeHistogram};
 use process::{MemoryError, Process};
 use std::{fmt, os::fd::AsRawFd, path::PathBuf, sync::Arc};
 use validate::{Failure, Validator};
@@ -30,6 +30,7 @@ pub struct Target {
     globals: Globals,
     layout: GoLayout,
     time_to_run: Option<TimeHistogram>,
+    gc: Option<GcLayout>,
 }
 
 impl Target {
@@ -43,7 +44,8 @@ impl Target {
         let (globals, layout, g_slot) =
             read(&module.binary).map_err(|error| unsupported(&process, &module, error))?;
         let time_to_run = module.binary.time_to_run(&globals);
-        let unchecked = Self { process, module, globals, layout, time_to_run };
+        let gc = module.binary.gc_layout();
+        let unchecked = Self { process, module, globals, layout, time_to_run, gc };
         Box::new(Starting { unchecked, g_slot }).retry()
     }
 
@@ -103,6 +105,19 @@ impl Target {
             .read(histogram.address, bytemuck::cast_slice_mut(&mut counts))
             .ok()?;
         Some(histogram.buckets(&counts))
+    }
+
+    pub fn gc_state(&self) -> Option<GcState> {
+        let (at, memory) = (self.gc?, self.process.memory());
+        let word = |address| memory.read_pod::<u64>(address).ok();
+        Some(GcState {
+            cycles: memory.read_pod::<u32>(at.cycles).ok()?.into(),
+            paused: Nanos(word(at.paused)?),
+            gogc: memory.read_pod::<i32>(at.gogc).ok()?.try_into().ok(),
+            memory_limit: at.memory_limit.and_then(word).filter(|&limit| limit < i64::MAX as u64),
+            live_heap: word(at.live_heap)?,
+            heap_goal: word(at.heap_goal)?,
+        })
     }
 
     pub fn symboliser(&self) -> Symboliser {

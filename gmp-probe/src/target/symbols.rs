@@ -64,6 +64,14 @@ impl Symboliser {
         frames
     }
 
+    /// Adds the `go` statement that returns to `created_at`, if only that is the program's own.
+    pub fn add_creator(&mut self, frames: &mut Vec<Arc<Frame>>, created_at: Address) {
+        if !frames.is_empty() && !frames.iter().any(|frame| frame.is_own()) {
+            let creators = self.frames_at(Address(created_at.0.saturating_sub(1)));
+            frames.extend(creators.into_iter().find(|frame| frame.is_own()));
+        }
+    }
+
     /// The frames of one instruction, innermost first. For a return address, pass the byte before.
     pub fn frames_at(&mut self, pc: Address) -> Vec<Arc<Frame>> {
         if let Some(frames) = self.cache.get(&pc) {
@@ -129,11 +137,22 @@ pub(super) fn is_injected(callee: &Frame) -> bool {
 }
 
 fn go_frame(location: &Location, origins: &OriginRules) -> Frame {
+    let origin = origins.origin(location);
     Frame {
-        function: sanitise(&location.function),
+        // The linker escapes the dots in the last part of a package's path.
+        function: sanitise(without_shapes(&location.function).replace("%2e", ".")),
         file: sanitise(&location.file),
         line: location.line,
-        origin: origins.origin(location),
+        origin,
+        dependency: origin == Origin::Program && origins.is_dependency(location),
+    }
+}
+
+/// A generic function's name as Go's own tracebacks have it. The shapes can be hashes of 64 digits.
+fn without_shapes(name: &str) -> String {
+    match (name.split_once('['), name.rsplit_once(']')) {
+        (Some((before, _)), Some((_, after))) => format!("{before}[...]{after}"),
+        _ => name.into(),
     }
 }
 

@@ -67,7 +67,7 @@ impl CCode {
             None if file.is_empty() => pc.to_string(),
             None => format!("{file}+{:#x}", offset.wrapping_add(pc.0 - start.0)),
         };
-        Some(Frame { function, file, line: 0, origin: Origin::C })
+        Some(Frame { function, file, line: 0, origin: Origin::C, dependency: false })
     }
 
     /// Whether `word` follows a call, other than one that the function at `leaf` made itself.

@@ -1,7 +1,7 @@
 //! A whole capture laid out in time, for the formats that draw it.
 
 use crate::{
-    event::{Coverage, Event, SleepsSeen, Stack, What},
+    event::{Coverage, Event, Stack, What},
     model::{
         Cause, Chain, Interval, Kind, Model, Observer, Pause, ProcSpan, ProcState, SleepKind,
         Stall, Suspect, Thread, ThreadState, goroutines::Holdup,
@@ -191,7 +191,7 @@ impl Timeline {
     }
 
     fn note_coverage(&mut self, coverage: Coverage, at: Timestamp) {
-        if (coverage.sleeps == SleepsSeen::Notable) != (self.summing_changes.len() % 2 == 1) {
+        if coverage.sleeps.leaves_some_out() != (self.summing_changes.len() % 2 == 1) {
             self.summing_changes.push(at);
         }
     }

@@ -5,7 +5,7 @@ use gmp_probe::model::Kind;
 use libtest_mimic::{Arguments, Trial};
 use std::process::{Command, ExitCode};
 use xtask::{
-    accuracy::recorded::{Level, Recorded},
+    accuracy::recorded::Recorded,
     harness::{Observation, run},
     waits,
 };
@@ -23,7 +23,11 @@ fn trial(name: String, test: impl FnOnce() -> Result<()> + Send + 'static) -> Tr
 fn every_kind_has_a_case() -> Result<()> {
     // No event leads to these. `dump` finds them, and has tests of its own.
     const NOT_FROM_EVENTS: [Kind; 2] = [Kind::ProcessStopped, Kind::GoroutineGrowth];
-    for kind in Kind::ALL.into_iter().filter(|kind| !NOT_FROM_EVENTS.contains(kind)) {
+    // A program that showed this would be a fault to fix, so the model's tests script it.
+    let is_staged = |kind: &Kind| *kind != Kind::UnexplainedDelay;
+    for kind in
+        Kind::ALL.into_iter().filter(is_staged).filter(|kind| !NOT_FROM_EVENTS.contains(kind))
+    {
         let is_it = |it: Recorded| it.case.expected.is_some_and(|it| it.kind == kind.name());
         let is_a_wait_chain = waits::recorded::NAMES
             .into_iter()
@@ -37,7 +41,7 @@ fn replay(recorded: Recorded) -> Result<()> {
     let mut command = Command::new(env!("CARGO_BIN_EXE_gmp-probe"));
     command.args(["report", "--format", "json"]).arg(recorded.recording());
     let report = run(&mut command)?.succeeded()?.json()?;
-    let level = if recorded.level == Level::Full { "full" } else { "summed" };
+    let level = recorded.level.name();
     ensure!(report["capture"]["cost"]["level"] == level, "it was not recorded at level {level}");
     recorded.case.judge(&Observation { report, figures: recorded.figures()? })
 }

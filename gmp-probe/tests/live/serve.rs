@@ -57,8 +57,10 @@ fn a_real_prometheus_alerts_on_the_sick_process_alone() -> Result<()> {
     let (sick, healthy) =
         (Fixture::lasting("cgo_p_held", &[])?, Fixture::lasting("ok_long_cgo", &[])?);
     let exporter = Exporter::spawn(&mut serve(&[sick.pid(), healthy.pid()]))?;
-    let prometheus =
-        Server::prometheus_scraping(Some(exporter.address), &[&shipped("alerts.yml")])?;
+    let prometheus = Server::start(xtask::harness::Recipe::prometheus(
+        Some(exporter.address),
+        &[&shipped("alerts.yml")],
+    )?)?;
     let labels_of = |query: &str| -> Result<Vec<Value>> {
         let answer = get(prometheus.address, &format!("/api/v1/query?query={query}"))?;
         let answer: Value = serde_json::from_str(&answer)?;

@@ -41,6 +41,7 @@ pub fn stack(function: &str) -> Option<Stack> {
         file: "main.go".into(),
         line: 1,
         origin: Origin::Program,
+        dependency: false,
     };
     Stack::new(vec![Arc::new(frame)])
 }

@@ -38,7 +38,13 @@ fn digest(name: &str) -> u32 {
 fn stack() -> Option<Stack> {
     let origins = [Origin::C, Origin::Generated, Origin::Library, Origin::Program];
     let frame = |(origin, line)| {
-        Arc::new(Frame { function: format!("f{line}"), file: "/src/a.go".into(), line, origin })
+        Arc::new(Frame {
+            function: format!("f{line}"),
+            file: "/src/a.go".into(),
+            line,
+            origin,
+            dependency: false,
+        })
     };
     Stack::new(origins.into_iter().zip(1..).map(frame).collect())
 }
@@ -186,6 +192,34 @@ fn process_events() -> Vec<What> {
         What::Lost { since: time(40), count: 2 },
         What::Quota(Box::new(Quota { limit, visible: true, throttling })),
         What::Latencies([LatencyBucket { lower: Nanos(1), upper: Nanos(2), count: 3 }].into()),
+        What::Gc(Box::new(GcState {
+            cycles: 1,
+            paused: Nanos(2),
+            gogc: Some(3),
+            memory_limit: Some(4),
+            live_heap: 5,
+            heap_goal: 6,
+        })),
+        What::Memory(Box::new(MemoryState {
+            cgroup: "/a".into(),
+            limit: 1,
+            is_soft: true,
+            usage: 2,
+            swap: 3,
+            limit_hits: 4,
+            major_faults: 5,
+        })),
+        What::MajorFault { mapping: "mapping".into() },
+        What::KernelStack { tid: Tid(6), functions: ["inner".into(), "outer".into()].into() },
+        What::Counters(Counters {
+            tid: Tid(6),
+            running: Nanos(1),
+            run_queue: Nanos(2),
+            sleeps: 3,
+            asleep: Nanos(4),
+            new_thread: true,
+        }),
+        What::Coverage(Coverage { sleeps: SleepsSeen::Glimpsed, scheduler: true }),
         What::Exec,
         What::Coverage(Coverage::NOTHING),
         What::Coverage(Coverage { sleeps: SleepsSeen::Notable, scheduler: false }),
@@ -207,6 +241,7 @@ fn goroutines() -> What {
         count: 1.5,
         age: Nanos(2),
         resource: Some(0),
+        keeps_thread: doing == Doing::CCall,
     };
     let groups = Doing::ALL.into_iter().zip(Duty::ALL.into_iter().cycle()).map(group).collect();
     let holders = vec![Holder { group: 3, frame: 1 }];

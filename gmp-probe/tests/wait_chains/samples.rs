@@ -5,7 +5,7 @@ use gmp_probe::{
     diagnose::chains::{Setting, findings},
     event::{Frame, Origin, Stack, goroutines::*},
     model::{Kind, goroutines::Goroutines},
-    report::{Delay, Finding, Severity},
+    report::{Finding, Severity},
 };
 use gmp_probe_common::{
     ids::Address,
@@ -17,10 +17,24 @@ use std::sync::Arc;
 const SPAN: Nanos = Nanos::from_millis(25);
 
 fn group(function: &str, doing: Doing, resource: Option<u16>, age: Nanos) -> Group {
-    let frame =
-        Frame { function: function.into(), file: "a.go".into(), line: 1, origin: Origin::Program };
+    let frame = Frame {
+        function: function.into(),
+        file: "a.go".into(),
+        line: 1,
+        origin: Origin::Program,
+        dependency: false,
+    };
     let stack = Stack::new(vec![Arc::new(frame)]).unwrap();
-    Group { stack, doing, endpoint: None, duty: Duty::Request, count: 1.0, age, resource }
+    Group {
+        stack,
+        doing,
+        endpoint: None,
+        duty: Duty::Request,
+        count: 1.0,
+        age,
+        resource,
+        keeps_thread: false,
+    }
 }
 
 fn lock(holders: &[u16], all_examined: bool) -> Resource {
@@ -36,10 +50,8 @@ fn judge(stalled: Nanos, sample: impl Fn(u64) -> (Vec<Group>, Vec<Resource>)) ->
         let sample = GoroutineSample { span: SPAN, share_read: 1.0, groups, resources };
         goroutines.sample(&sample, Timestamp(0) + SPAN * number);
     }
-    findings(
-        &goroutines,
-        Setting::new(CRITERIA, Timestamp(0), Delay { findings: stalled, ..Delay::default() }),
-    )
+    let found = findings(&goroutines, Setting { criteria: CRITERIA, start: Timestamp(0), stalled });
+    [found.own, found.prolonged].concat()
 }
 
 fn behind(doing: Doing, holders: &[u16]) -> (Vec<Group>, Vec<Resource>) {

@@ -14,7 +14,8 @@ use xtask::{
     go::Version,
     harness::{Probe, exclusive, problems, run},
     host::Arch,
-    waits::{AMPLE_BUDGET, BRIEF, HEALTHY, PROGRAMS, Program, SICK},
+    real::{HEALTHY, STARVED, WAITING},
+    waits::{AMPLE_BUDGET, BRIEF, PROGRAMS, Program},
 };
 
 const LASTING: Duration = Duration::from_secs(60);
@@ -30,10 +31,10 @@ fn main() -> ExitCode {
             })
         })
     });
-    let healthy = HEALTHY.iter().filter(|scene| scene.name.ends_with("medium_load"));
-    let scenes = SICK.iter().chain(healthy).map(|scene| {
+    let healthy = HEALTHY.iter().filter(|scene| scene.name.ends_with("light_load"));
+    let scenes = WAITING.iter().chain(STARVED).chain(healthy).map(|scene| {
         trial(scene.name, || {
-            let staged = (scene.stage)()?;
+            let staged = scene.stage()?;
             scene.judge(&staged.cause, &staged.observe(gmp_probe(), &[])?)
         })
     });

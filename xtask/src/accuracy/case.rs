@@ -15,7 +15,6 @@ use crate::{
 const CAPTURE: Duration = Duration::from_secs(2);
 /// Enough for a problem, in a recording that is small enough to check in.
 const BRIEF_CAPTURE: Duration = Duration::from_millis(1200);
-const SETTLING: Duration = Duration::from_millis(400);
 
 #[derive(Clone, Copy, Debug)]
 pub struct Case {
@@ -45,8 +44,8 @@ pub enum Culprit {
     Declared,
     /// The process that the fixture started.
     Neighbour,
-    /// GC workers or assists.
-    Collector,
+    /// No line is to blame, and none may be named.
+    Nobody,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -55,6 +54,8 @@ pub enum Victim {
     In(&'static [&'static str]),
     /// Work with no stack of its own: `timer` for a callback, or `thread`.
     Bare(&'static str),
+    /// Any goroutine, or a thread.
+    Anybody,
     /// A pattern has none.
     Nobody,
 }
@@ -69,6 +70,8 @@ pub enum Delay {
     Endless,
     /// Each of the fixture's figures is a sum of waits, so the totals agree, within a factor of two.
     Total,
+    /// Many short waits add up to what the fixture measures, so no figure of the report is like it.
+    Unlike,
     /// A pattern's count agrees with the fixture's `occurrences`, within this factor.
     Occurrences(f64),
 }
@@ -90,9 +93,11 @@ impl Setup {
     ];
     pub const DEFAULT: Self = Self { go: Version::NEWEST, probes: "auto" };
 
+    pub const SAMPLED: Self = Self { go: Version::NEWEST, probes: "sampled" };
+
     /// Each setup in turn, the default among them.
     pub fn rotation() -> impl Iterator<Item = Self> {
-        [Self::DEFAULT].into_iter().chain(Self::ALL).cycle()
+        [Self::DEFAULT, Self::SAMPLED].into_iter().chain(Self::ALL).cycle()
     }
 }
 
@@ -133,7 +138,7 @@ impl Case {
         watched.into_iter().map(|(target, probe)| target.finish(probe)).collect()
     }
 
-    /// Watches the program briefly, once its governor has settled under `options`.
+    /// Watches the program briefly.
     pub fn observe_briefly(
         &self,
         gmp_probe: &Path,
@@ -142,9 +147,6 @@ impl Case {
     ) -> Result<Observation> {
         let mut target = self.start(go, &[Mode::Trimpath], BRIEF_CAPTURE)?;
         let probe = Probe::attach_open_ended(gmp_probe, target.pid(), options)?;
-        if !options.contains(&"--probes=all") {
-            thread::sleep(SETTLING);
-        }
         target.begin()?;
         thread::sleep(BRIEF_CAPTURE);
         target.finish(probe)

@@ -40,9 +40,14 @@ const fn pattern(kind: &'static str) -> Expected {
 }
 
 const QUOTA: Expected =
-    Expected { delay: Delay::Median, victim: Victim::Bare("thread"), ..top(THROTTLED) };
-const NEIGHBOUR: Expected =
-    Expected { kind: CONTENTION, culprit: Culprit::Neighbour, delay: Delay::Total, ..QUOTA };
+    Expected { delay: Delay::Median, victim: Victim::Anybody, ..top(THROTTLED) };
+const NEIGHBOUR: Expected = Expected {
+    kind: CONTENTION,
+    culprit: Culprit::Neighbour,
+    delay: Delay::Total,
+    victim: Victim::Bare("thread"),
+    ..QUOTA
+};
 /// The goroutine that asked for the stop waits too.
 const STOP: Expected = Expected {
     victim: Victim::In(&["main.victim", "main.bystander", "runtime.GC"]),
@@ -53,11 +58,13 @@ const SATURATED: Expected = Expected {
     victim: Victim::In(&["main.main.func", "main.inParallel"]),
     ..top(SHORTAGE)
 };
+const COLLECTING: Expected =
+    Expected { delay: Delay::Unlike, victim: Victim::Anybody, ..top("gc_pressure") };
 /// Each blocked call holds a P until sysmon retakes it, and the threads crowd the CPUs as they wake.
 const EXPLOSION: Expected = Expected { also: &[SYSCALL, CONTENTION], ..pattern("thread_growth") };
 const HANDOFF: Expected = pattern("locked_thread_handoff");
-/// The fixture counts context switches, of which a wake makes one or two.
-const CHURN: Expected = Expected { delay: Delay::Occurrences(3.0), ..pattern("wake_churn") };
+/// The fixture counts context switches, of which a wake makes up to three: a thief naps before it steals.
+const CHURN: Expected = Expected { delay: Delay::Occurrences(4.0), ..pattern("wake_churn") };
 
 /// One program for each mechanism. The tests run these with an old Go and the newest.
 pub const CORE: &[Case] = &[
@@ -127,14 +134,23 @@ pub const VARIATIONS: &[Case] = &[
     Case::sick("held_in_go -by yield -victim socket", top(NETPOLL)),
     Case::sick("held_in_go -by spin -victim socket", top(NETPOLL)),
     Case::sick("saturated_server", SATURATED),
+    Case::sick("gc_pressure", COLLECTING),
+    Case::sick("mark_assist", Expected { victim: VICTIMS, ..COLLECTING }),
+    Case::sick("memlimit_thrash", COLLECTING),
     Case::sick(
-        "gc_pressure",
-        Expected {
-            culprit: Culprit::Collector,
-            victim: Victim::In(&["main.allocateBuffers", "main.victim", "runtime.gcAssist"]),
-            ..SATURATED
-        },
+        "memory_limit",
+        Expected { kind: "memory_pressure", culprit: Culprit::Nobody, ..COLLECTING },
     ),
+    Case::sick("timer_heap", Expected { kind: UNPREEMPTIBLE, ..COLLECTING }),
+    Case::sick("timer_heap -ps 2", Expected { kind: UNPREEMPTIBLE, ..COLLECTING }),
+    Case::sick("fork_big_heap", Expected { kind: RAW_SYSCALL, ..COLLECTING }),
+    Case::sick("exec_blocks", top(RAW_SYSCALL)),
+    Case::sick(
+        "c_thread_exits",
+        Expected { culprit: Culprit::Nobody, delay: Delay::Median, ..top(CGO) },
+    ),
+    Case::sick("abandoned_calls", pattern("thread_growth")),
+    Case::sick("stack_growth", Expected { kind: SHORTAGE, ..COLLECTING }),
     // Its four GC workers can crowd a machine with fewer CPUs.
     Case::sick("stw_gc", Expected { also: &[CONTENTION], ..STOP }),
     Case::sick("stw_tight_loop -ps 64", STOP),

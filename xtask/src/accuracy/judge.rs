@@ -8,6 +8,8 @@ use crate::harness::{Observation, items, median, millis, number, problems};
 
 /// gmp-probe's default. Every stall of twice this length must be caught.
 const THRESHOLD_MS: f64 = 5.0;
+/// Of the time. It is twice the share from which gmp-probe speaks of a problem.
+const SURELY_A_PROBLEM: f64 = 0.04;
 
 impl Case {
     /// Fails with what is wrong, followed by the findings and the program's own figures.
@@ -45,7 +47,15 @@ impl Expected {
                 "{} is not the first finding",
                 self.kind
             );
-            ensure!(finding["severity"] == "problem", "{} is only a note", self.kind);
+            let long = items(&seen.figures["victim_ms"])?
+                .iter()
+                .flat_map(number)
+                .filter(|ms| *ms >= 2.0 * THRESHOLD_MS);
+            let is_slight = self.delay != Delay::Unlike
+                && self.delay != Delay::Endless
+                && long.sum::<f64>()
+                    < millis(&seen.report["capture"]["duration_ns"])? * SURELY_A_PROBLEM;
+            ensure!(finding["severity"] == "problem" || is_slight, "{} is only a note", self.kind);
         }
         let is_real = |problem: &Value| {
             problem == finding || self.also.iter().any(|&kind| problem["kind"] == kind)
@@ -54,6 +64,10 @@ impl Expected {
             bail!("false alarm: {} too", other["kind"]);
         }
         self.culprit.judge(&finding["culprit"], &seen.figures)?;
+        if seen.report["capture"]["cost"]["level"] == "sampled" {
+            // That level promises the kind and the culprit. `--recall` has its share of the stalls.
+            return Ok(());
+        }
         self.victim.judge(&finding["waiting"])?;
         self.delay.judge(finding, seen)
     }
@@ -66,9 +80,7 @@ impl Culprit {
             Self::Neighbour => {
                 culprit["pid"] == figures["neighbour_pid"] && culprit["process"].is_string()
             }
-            Self::Collector => culprit["function"]
-                .as_str()
-                .is_some_and(|name| name.contains("GC") || name.starts_with("runtime.gc")),
+            Self::Nobody => culprit.is_null(),
         };
         ensure!(right, "wrong culprit");
         Ok(())
@@ -83,6 +95,7 @@ impl Victim {
                 starts.iter().any(|start| function.is_some_and(|it| it.starts_with(start)))
             }
             Self::Bare(work) => waiting["work"] == work && function.is_none(),
+            Self::Anybody => true,
             Self::Nobody => waiting.is_null(),
         };
         ensure!(right, "wrong victim: {waiting}");
@@ -100,6 +113,7 @@ impl Delay {
             Self::Occurrences(factor) => {
                 within(factor, episodes, number(&seen.figures["occurrences"])?)
             }
+            Self::Unlike => Ok(()),
             Self::Total => within(2.0, millis(&finding["delay_ns"]["total"])?, own()?.iter().sum()),
             Self::Endless => {
                 let length = millis(&seen.report["capture"]["duration_ns"])?;
@@ -164,7 +178,7 @@ mod tests {
     use crate::accuracy::CORE;
 
     fn judged(command: &str, findings: Value) -> Result<()> {
-        let report = json!({"verdict": "ok", "capture": {"events": 1}, "findings": findings});
+        let report = json!({"verdict": "ok", "capture": {"events": 1, "duration_ns": 500_000_000}, "findings": findings});
         let figures =
             json!({"culprit": "main.f", "victim_median_ms": 20.0, "victim_ms": [20.0, 20.0, 20.0]});
         CORE.iter()

@@ -9,9 +9,8 @@ use crate::harness::{Observation, Table, items, number, observe, stripped_incide
 
 const LENGTH: Duration = Duration::from_secs(5);
 /// Against a threshold of 5 ms.
-const WAITS_MS: [f64; 4] = [3.0, 5.5, 7.5, 10.0];
-/// A budget that cannot be met sends the governor to its lowest level.
-const SETTINGS: [(&str, &[&str]); 2] = [("default", &[]), ("lowest", &["--budget", "0.001%"])];
+const WAITS_MS: [f64; 5] = [3.0, 5.5, 7.5, 10.0, 15.0];
+const SETTINGS: [(&str, &[&str]); 2] = [("default", &[]), ("sampled", &["--probes", "sampled"])];
 /// With the milliseconds of the hold that pass before the work is there.
 const HOLDERS: [(&str, &str, &[&str], f64); 3] = [
     ("sleeps; a goroutine waits", "held_in_syscall", &["-raw"], 0.0),

@@ -16,6 +16,13 @@ use crate::{go::Version, harness, host::announce, waits, workspace};
 pub enum Level {
     Full,
     Summed,
+    Sampled,
+}
+
+impl Level {
+    pub fn name(self) -> String {
+        format!("{self:?}").to_lowercase()
+    }
 }
 
 /// One case at one level: what gmp-probe captured, and what the program measured itself.
@@ -27,18 +34,22 @@ pub struct Recorded {
 }
 
 impl Recorded {
-    /// Each case has an old Go at one level and the newest at the other.
+    /// Each case has an old Go at one level and the newest at the others.
     pub fn all() -> impl Iterator<Item = Self> {
         let releases = [Version::NEWEST, Version::minor(22)];
         CORE.iter().chain(VARIATIONS).flat_map(move |case| {
             let go = |level: Level| releases[(case.command.len() + level as usize) % 2];
-            [Level::Full, Level::Summed].map(|level| Self { case, level, go: go(level) })
+            [Level::Full, Level::Summed, Level::Sampled].map(|level| Self {
+                case,
+                level,
+                go: go(level),
+            })
         })
     }
 
     pub fn name(&self) -> String {
         let case = self.case.command.replace(" -", "-").replace(' ', "=");
-        format!("{case}.{}", format!("{:?}", self.level).to_lowercase())
+        format!("{case}.{}", self.level.name())
     }
 
     pub fn recording(&self) -> PathBuf {
@@ -61,7 +72,8 @@ impl Recorded {
         let (sh, recording) = (workspace::shell()?, self.recording());
         let level = match self.level {
             Level::Full => "--probes=all",
-            Level::Summed => "--budget=0.001%",
+            Level::Summed => "--probes=summed",
+            Level::Sampled => "--probes=sampled",
         };
         sh.write_file(self.file("json"), "")?;
         sh.remove_path(&recording)?;

@@ -9,7 +9,6 @@ use xshell::{Shell, cmd};
 
 use super::Bench;
 use super::paired::{Estimate, interleave};
-use super::tracer::SETTLE_SECONDS;
 use super::workload::Program;
 use crate::debian;
 use crate::harness::Table;
@@ -22,40 +21,33 @@ const HOOKS: [&CStr; 4] =
 enum Side {
     Untraced,
     EmptyPrograms,
-    GmpProbe,
+    GmpProbe(&'static str),
 }
 
 pub fn run(bench: &Bench) -> Result<()> {
     let (idle_target, seconds) = (Program::start("park_churn")?, bench.options.window);
-    let sides = [Side::Untraced, Side::Untraced, Side::EmptyPrograms, Side::GmpProbe];
+    let sides = [
+        Side::Untraced,
+        Side::Untraced,
+        Side::EmptyPrograms,
+        Side::GmpProbe("light"),
+        Side::GmpProbe("sampled"),
+    ];
     let times = interleave(bench.options.rounds, &sides, |side| match side {
         Side::Untraced => perf_bench_ns(Loop::Pipe, seconds),
         Side::EmptyPrograms => {
             let _links = attach_empty_programs(&HOOKS)?;
             perf_bench_ns(Loop::Pipe, seconds)
         }
-        Side::GmpProbe => {
-            let settled = || {
-                perf_bench_ns(Loop::Pipe, SETTLE_SECONDS)
-                    .and_then(|_| perf_bench_ns(Loop::Pipe, seconds))
-            };
-            Ok(bench.watch(idle_target.pid(), &[], settled)?.0)
-        }
+        Side::GmpProbe(probes) => Ok(bench
+            .watch(idle_target.pid(), &["--probes", probes], || perf_bench_ns(Loop::Pipe, seconds))?
+            .0),
     })?;
     let added =
         |side: usize| Estimate::paired(&times[0], &times[side], |base, traced| traced - base);
-    let table = Table::begin(&[
-        "On the hooks",
-        "Added to a bystander's round trip, ns",
-        "Against empty programs",
-    ])?;
-    table.row(&["nothing", &added(1)?.to_string(), ""])?;
-    table.row(&["empty programs", &added(2)?.to_string(), ""])?;
-    table.row(&[
-        "gmp-probe",
-        &added(3)?.to_string(),
-        &format!("{:.2} ×", added(3)?.mean / added(2)?.mean),
-    ])
+    let table = Table::begin(&["On the hooks", "Added to a bystander's round trip, ns"])?;
+    let labels = ["nothing", "empty programs", "gmp-probe `light`", "gmp-probe `sampled`"];
+    (1..).zip(labels).try_for_each(|(side, label)| table.row(&[label, &added(side)?.to_string()]))
 }
 
 #[derive(Clone, Copy)]

@@ -5,7 +5,6 @@ use anyhow::Result;
 use super::{
     Bench,
     paired::{Estimate, interleave},
-    tracer::SETTLE_SECONDS,
     workload::Program,
 };
 use crate::harness::{Table, median, number};
@@ -63,7 +62,7 @@ pub fn run(bench: &Bench) -> Result<()> {
 }
 
 fn measure(bench: &Bench, program: &mut Program, side: Side) -> Result<Window> {
-    let speed = |program: &mut Program| number(&program.run(bench.options.window)?["per_second"]);
+    let speed = |program: &mut Program| number(&program.run(bench.windows(1))?["per_second"]);
     match side {
         Side::Alone => Ok(Window { per_second: speed(program)?, ..Window::default() }),
         Side::Profiled => {
@@ -75,7 +74,6 @@ fn measure(bench: &Bench, program: &mut Program, side: Side) -> Result<Window> {
         Side::Watched => {
             let probe =
                 crate::harness::Probe::attach_open_ended(&bench.gmp_probe, program.pid(), &[])?;
-            program.run(SETTLE_SECONDS)?;
             let per_second = speed(program)?;
             let status = procfs::process::Process::new(probe.process.pid() as i32)?.status()?;
             let report = probe.interrupt()?.succeeded()?.json()?;

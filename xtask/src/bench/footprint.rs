@@ -47,7 +47,7 @@ pub fn run(bench: &Bench) -> Result<()> {
         ("locked threads, woken in turn", Program::command("many_threads")?),
     ] {
         let mut program = Program::spawn(&mut command)?.ready()?;
-        row(label, program.pid(), &mut || program.run(seconds).map(drop))?;
+        row(label, program.pid(), &mut || program.run(bench.windows(1)).map(drop))?;
     }
     Ok(())
 }
@@ -82,7 +82,7 @@ pub fn soak(bench: &Bench) -> Result<()> {
     for step in 1..=STEPS {
         let seconds = bench.options.soak.div_ceil(STEPS);
         // A second at a time, since the harness takes a long silence for a hang.
-        (0..seconds).try_for_each(|_| churn.run(1).map(drop))?;
+        (0..seconds).try_for_each(|_| churn.run(std::time::Duration::from_secs(1)).map(drop))?;
         let (resident, peak) =
             (memory_mb(probe.process.pid(), "VmRSS")?, memory_mb(probe.process.pid(), "VmHWM")?);
         table.row(&[

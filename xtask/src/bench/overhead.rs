@@ -1,117 +1,118 @@
-//! What each tracer takes from each workload.
+//! What each tracer adds to the CPU time that an operation takes, measured on the target.
 
-use anyhow::Result;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
 use clap::ValueEnum;
+use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 use serde_json::Value;
 
 use super::Bench;
-use super::paired::{Estimate, interleave};
-use super::rates::per_sleep;
-use super::tracer::{Peer, SETTLE_SECONDS};
-use super::workload::{Name, Speed, Workload};
+use super::paired::Estimate;
+use super::tracer::Peer;
+use super::workload::{Name, Window, Workload};
 use crate::harness::{Table, median, number};
+
+/// It begins as soon as the tracer is on, so it has the cost of the first moments in it.
+const WINDOW: Duration = Duration::from_millis(200);
+/// Percentage points.
+const WANTED_MARGIN: f64 = 1.0;
+const FEWEST_PAIRS: usize = 10;
+/// The printed cost is that of a capture this long.
+const CAPTURE: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Copy)]
 enum Side {
-    Untraced,
-    GmpProbe,
+    Control,
+    GmpProbe(&'static str),
     Peer(Peer),
 }
 
 pub fn run(bench: &Bench) -> Result<()> {
     let chosen = &bench.options.workloads;
     let names = if chosen.is_empty() { Name::value_variants() } else { chosen };
-    let table =
-        Table::begin(&["Workload", "Tracer", "Operations a second", "Throughput, %", "p99, %"])?;
-    let reports: Vec<_> =
-        names.iter().map(|&name| compare(bench, name, &table)).collect::<Result<_>>()?;
-
-    let costs = ["bpf_ns", "dispatch_ns", "trap_ns", "collector_ns"];
-    let headings = [
+    let mut sides = vec![Side::Control, Side::GmpProbe("auto"), Side::GmpProbe("sampled")];
+    sides.extend(bench.options.peers.iter().copied().map(Side::Peer));
+    let table = Table::begin(&[
         "Workload",
-        "Accounted cost",
-        "BPF",
-        "Dispatch",
-        "Traps",
-        "Collector",
+        "Tracer",
+        "CPU time an operation, %",
+        "Pairs",
+        "Printed for those windows, %",
+        "Printed in all, %",
         "Level",
-        "Lost events",
-    ];
-    let table = Table::begin(&headings)?;
-    for (&name, reports) in names.iter().zip(&reports) {
-        let typical = |figure: &dyn Fn(&Value) -> Result<f64>| {
-            anyhow::Ok(
-                median(reports.iter().map(figure).collect::<Result<Vec<_>>>()?).unwrap_or(f64::NAN),
-            )
-        };
-        let share = typical(&|report| number(&report["capture"]["cost"]["share"]))?;
-        let mut row = vec![label(name), format!("{:.2}%", share * 100.0)];
-        for cost in costs {
-            row.push(format!("{:.0} ns a sleep", typical(&|report| per_sleep(report, cost))?));
+    ])?;
+    let cpus = sched_getaffinity(None)?;
+    let last_cpu =
+        (0..CpuSet::MAX_CPU).rfind(|&cpu| cpus.is_set(cpu)).context("there is no CPU")?;
+    let mut others = cpus;
+    others.unset(last_cpu);
+    for &name in names {
+        let mut workload = Workload::start(name)?;
+        workload.pin(last_cpu)?;
+        sched_setaffinity(None, &others).context("this needs two CPUs")?;
+        workload.run(Duration::from_secs(1))?;
+        let label = name.to_possible_value().map_or_default(|value| value.get_name().to_owned());
+        for &side in &sides {
+            if workload.program().is_some() || !matches!(side, Side::Peer(Peer::RuntimeTrace)) {
+                table.row(&[vec![label.clone()], compare(bench, &mut workload, side)?].concat())?;
+            }
         }
-        let mut levels: Vec<_> =
-            reports.iter().map(|report| report["capture"]["cost"]["level"].to_string()).collect();
-        levels.sort();
-        levels.dedup();
-        let lost: f64 = reports
-            .iter()
-            .map(|report| number(&report["capture"]["lost_events"]))
-            .sum::<Result<_>>()?;
-        row.extend([levels.join(", ").replace('"', ""), lost.to_string()]);
-        table.row(&row)?;
+        sched_setaffinity(None, &cpus)?;
     }
     Ok(())
 }
 
-/// Prints a row for each tracer, and returns gmp-probe's reports.
-fn compare(bench: &Bench, name: Name, table: &Table) -> Result<Vec<Value>> {
-    let mut workload = Workload::start(name)?;
-    let takes_commands = workload.program().is_some();
-    let peers =
-        bench.options.peers.iter().filter(|&&peer| takes_commands || peer != Peer::RuntimeTrace);
-    // The first is the baseline. The other untraced side shows what noise alone makes of a comparison.
-    let mut sides = vec![Side::Untraced, Side::GmpProbe, Side::Untraced];
-    sides.extend(peers.copied().map(Side::Peer));
-
-    let (seconds, mut reports) = (bench.options.window, Vec::new());
-    workload.run(1)?;
-    let speeds = interleave(bench.options.rounds, &sides, |side| match side {
-        Side::Untraced => workload.run(seconds),
-        Side::Peer(peer) => peer.measure(&mut workload, seconds),
-        Side::GmpProbe => {
-            let (speed, report) = bench.watch(workload.pid(), &[], || {
-                workload.run(SETTLE_SECONDS)?;
-                workload.run(seconds)
-            })?;
-            reports.push(report);
-            Ok(speed)
+/// Each window with the tracer is held against the two without it on either side.
+fn compare(bench: &Bench, workload: &mut Workload, side: Side) -> Result<Vec<String>> {
+    let (began, mut changes, mut printed) = (Instant::now(), Vec::new(), Vec::new());
+    let mut before = workload.run(WINDOW)?.cpu_per_operation();
+    let estimate = loop {
+        let traced = match side {
+            Side::Control => workload.run(WINDOW)?,
+            Side::Peer(peer) => peer.measure(workload, WINDOW)?,
+            Side::GmpProbe(probes) => {
+                let (window, report) =
+                    bench.watch(workload.pid(), &["--probes", probes], || workload.run(WINDOW))?;
+                printed.push(in_the_target(&report, &window)?);
+                window
+            }
+        };
+        let after = workload.run(WINDOW)?.cpu_per_operation();
+        changes.push((traced.cpu_per_operation() / after.midpoint(before) - 1.0) * 100.0);
+        before = after;
+        if changes.len() >= FEWEST_PAIRS {
+            let estimate = Estimate::trimmed(&changes)?;
+            let is_clear = estimate.margin <= WANTED_MARGIN.max(estimate.mean / 5.0);
+            if is_clear || began.elapsed().as_secs() >= bench.options.patience {
+                break estimate;
+            }
         }
-    })?;
-
-    for (side, measured) in sides.iter().zip(&speeds).skip(1) {
-        let change = |figure: fn(&Speed) -> f64| {
-            Estimate::paired(&speeds[0], measured, |base, traced| {
-                (figure(traced) / figure(base) - 1.0) * 100.0
-            })
-        };
-        let tracer = match side {
-            Side::Untraced => "none",
-            Side::GmpProbe => "gmp-probe",
-            Side::Peer(peer) => peer.label(),
-        };
-        let rate = median(measured.iter().map(|speed| speed.per_second)).unwrap_or(f64::NAN);
-        let (throughput, p99) = (change(|speed| speed.per_second)?, change(|speed| speed.p99_ms)?);
-        table.row(&[
-            label(name),
-            tracer.into(),
-            format!("{rate:.0}"),
-            throughput.to_string(),
-            p99.to_string(),
-        ])?;
-    }
-    Ok(reports)
+    };
+    let (tracer, accounts) = match side {
+        Side::Control => ("none".into(), Default::default()),
+        Side::Peer(peer) => (peer.label().into(), Default::default()),
+        Side::GmpProbe(probes) => {
+            let (_, report) =
+                bench.watch(workload.pid(), &["--probes", probes], || workload.run(CAPTURE))?;
+            let cost = &report["capture"]["cost"];
+            let [windows, whole] = [median(printed).unwrap_or(f64::NAN), number(&cost["share"])?]
+                .map(|it| format!("{:.2}", it * 100.0));
+            (
+                format!("gmp-probe `{probes}`"),
+                [windows, whole, cost["level"].as_str().unwrap_or_default().into()],
+            )
+        }
+    };
+    Ok([tracer, estimate.to_string(), changes.len().to_string()]
+        .into_iter()
+        .chain(accounts)
+        .collect())
 }
 
-fn label(name: Name) -> String {
-    name.to_possible_value().map(|value| value.get_name().into()).unwrap_or_default()
+/// The part of the printed cost that falls in the target's own threads, as a share of their time.
+fn in_the_target(report: &Value, window: &Window) -> Result<f64> {
+    let parts =
+        ["bpf_ns", "dispatch_ns", "trap_ns"].map(|part| number(&report["capture"]["cost"][part]));
+    Ok(parts.into_iter().sum::<Result<f64>>()? / window.cpu.as_nanos() as f64)
 }

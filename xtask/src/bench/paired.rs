@@ -26,7 +26,7 @@ pub fn interleave<S, M>(
 #[derive(Clone, Copy, Debug)]
 pub struct Estimate {
     pub mean: f64,
-    margin: f64,
+    pub margin: f64,
 }
 
 impl Estimate {
@@ -37,11 +37,20 @@ impl Estimate {
         compare: impl Fn(&M, &M) -> f64,
     ) -> Result<Self> {
         let samples: Vec<_> = baseline.iter().zip(measured).map(|(a, b)| compare(a, b)).collect();
-        let count = samples.len() as f64;
-        let t = StudentsT::new(0.0, 1.0, count - 1.0)?.inverse_cdf(0.975);
+        Self::trimmed(&samples)
+    }
+
+    /// Without the highest and the lowest fifth, which an interruption may have spoilt. The
+    /// interval is Tukey and McLaughlin's.
+    pub fn trimmed(samples: &[f64]) -> Result<Self> {
+        let mut sorted = samples.to_vec();
+        sorted.sort_by(f64::total_cmp);
+        let kept = &sorted[sorted.len() / 5..sorted.len() - sorted.len() / 5];
+        let spread = sorted.iter().map(|it| it.clamp(kept[0], kept[kept.len() - 1])).std_dev();
+        let t = StudentsT::new(0.0, 1.0, kept.len() as f64 - 1.0)?.inverse_cdf(0.975);
         Ok(Self {
-            mean: samples.iter().mean(),
-            margin: t * samples.iter().std_dev() / count.sqrt(),
+            mean: kept.mean(),
+            margin: t * spread * (sorted.len() as f64).sqrt() / kept.len() as f64,
         })
     }
 }

@@ -40,8 +40,8 @@ fn trap_price(bench: &Bench, minor: u8) -> Result<Estimate> {
     let binary = Fixture::program("workloads", "trap_loop").build(Version::minor(minor))?;
     let mut program = Program::spawn(&mut Command::new(binary))?.ready()?;
     let times = interleave(bench.options.rounds, &["light", "all"], |probes| {
-        let (figures, _) = bench
-            .watch(program.pid(), &["--probes", probes], || program.run(bench.options.window))?;
+        let (figures, _) =
+            bench.watch(program.pid(), &["--probes", probes], || program.run(bench.windows(1)))?;
         Ok(1e9 / number(&figures["per_second"])? / TRAPS_PER_OPERATION)
     })?;
     Estimate::paired(&times[0], &times[1], |bare, probed| probed - bare)

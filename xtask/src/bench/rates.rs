@@ -5,13 +5,12 @@ use serde_json::Value;
 
 use super::Bench;
 use super::paired::interleave;
-use super::tracer::SETTLE_SECONDS;
 use super::workload::Program;
 use crate::harness::{Table, items, median, number};
 
 /// A field of `capture.cost`, divided by the target's sleeps over the time that the cost covers.
 /// The load must have been steady.
-pub fn per_sleep(report: &Value, cost: &str) -> Result<f64> {
+fn per_sleep(report: &Value, cost: &str) -> Result<f64> {
     let threads = items(&report["threads"])?.iter();
     let sleeps: f64 =
         threads.map(|thread| number(&thread["sleeps"]["count"])).sum::<Result<_>>()?;
@@ -25,9 +24,8 @@ pub fn lost_events(bench: &Bench) -> Result<()> {
         Table::begin(&["`--probes`", "Switches a second", "Events", "Lost", "Accounted cost"])?;
     let mut storm = Program::start("switch_storm")?;
     for probes in ["auto", "light", "all"] {
-        let seconds = SETTLE_SECONDS + 2 * bench.options.window;
         let (figures, report) =
-            bench.watch(storm.pid(), &["--probes", probes], || storm.run(seconds))?;
+            bench.watch(storm.pid(), &["--probes", probes], || storm.run(bench.windows(2)))?;
         let capture = &report["capture"];
         table.row(&[
             probes.into(),
@@ -45,10 +43,9 @@ pub fn cost_by_ps(bench: &Bench) -> Result<()> {
     let costs = interleave(bench.options.rounds.div_ceil(2), &PS, |ps| {
         let mut churn =
             Program::spawn(Program::command("park_churn")?.env("GOMAXPROCS", ps))?.ready()?;
-        let seconds = SETTLE_SECONDS + bench.options.window;
         // With the governor at work, the two sides might run different probes.
         let (_, report) =
-            bench.watch(churn.pid(), &["--probes", "light"], || churn.run(seconds))?;
+            bench.watch(churn.pid(), &["--probes", "light"], || churn.run(bench.windows(2)))?;
         Ok([per_sleep(&report, "bpf_ns")?, per_sleep(&report, "collector_ns")?])
     })?;
     let typical = |side: usize, part: usize| {

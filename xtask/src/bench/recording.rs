@@ -7,7 +7,6 @@ use anyhow::{Context, Result};
 use serde_json::Value;
 
 use super::Bench;
-use super::tracer::SETTLE_SECONDS;
 use super::workload::{Name, Workload};
 use crate::debian;
 use crate::harness::{Process, Table, median, number, readers::run_in_page};
@@ -40,8 +39,9 @@ pub fn cost(bench: &Bench) -> Result<()> {
     for name in [Name::HttpOneClient, Name::HttpSaturated, Name::ParkChurn, Name::Caddy] {
         let (mut workload, file) =
             (Workload::start(name)?, scratch.path().join(format!("{name:?}")));
-        let seconds = SETTLE_SECONDS + 3 * bench.options.window;
-        let (_, plain) = bench.watch(workload.pid(), &[], || workload.run(seconds))?;
+        let seconds = 3 * bench.options.window;
+        let (_, plain) = bench
+            .watch(workload.pid(), &[], || workload.run(std::time::Duration::from_secs(seconds)))?;
         let recorded = record(bench, &mut workload, &[], seconds, &file)?;
         let events = number(&recorded["capture"]["events"])?;
         let share = |report: &Value| {
@@ -105,7 +105,9 @@ fn record(
     file: &Path,
 ) -> Result<Value> {
     let options = [options, &["--record", file.to_str().context("a path in UTF-8")?]].concat();
-    Ok(bench.watch(workload.pid(), &options, || workload.run(seconds))?.1)
+    Ok(bench
+        .watch(workload.pid(), &options, || workload.run(std::time::Duration::from_secs(seconds)))?
+        .1)
 }
 
 /// Seconds for the whole command, and its peak memory in MB.

@@ -7,13 +7,10 @@ use serde_json::Value;
 
 use super::{
     Bench,
-    workload::{Speed, Workload},
+    workload::{Window, Workload},
 };
 use crate::debian;
 use crate::harness::{Probe, Process, Signal};
-
-/// The governor keeps its budgets, and the report counts cost, from this long after `Watching`.
-pub const SETTLE_SECONDS: u64 = 1;
 
 impl Bench<'_> {
     /// The report of a capture that lasts as long as `work`.
@@ -33,7 +30,6 @@ impl Bench<'_> {
 pub enum Peer {
     RuntimeTrace,
     Offcputime,
-    PerfSched,
 }
 
 impl Peer {
@@ -41,48 +37,36 @@ impl Peer {
         match self {
             Self::RuntimeTrace => "runtime/trace",
             Self::Offcputime => "offcputime",
-            Self::PerfSched => "perf sched record",
         }
     }
 
-    pub fn measure(self, workload: &mut Workload, seconds: u64) -> Result<Speed> {
-        let (pid, scratch) = (workload.pid().to_string(), tempfile::tempdir()?);
+    pub fn measure(self, workload: &mut Workload, length: Duration) -> Result<Window> {
+        let pid = workload.pid().to_string();
         let mut tracer = match self {
-            Self::RuntimeTrace => return with_runtime_trace(workload, seconds),
+            Self::RuntimeTrace => return with_runtime_trace(workload, length),
             Self::Offcputime => {
                 debian::provide("offcputime", &["libbpf-tools"])?;
                 let tracer = Process::spawn(Command::new("offcputime").args(["-p", &pid]))?;
                 let descriptors = format!("/proc/{}/fd", tracer.pid());
                 wait_until(tracer, || holds_bpf_link(&descriptors))?
             }
-            Self::PerfSched => {
-                debian::provide("perf", &["linux-perf"])?;
-                let data = scratch.path().join("perf.data");
-                // perf mounts tracefs if it finds none, so it gets mounts of its own.
-                let mut perf = Command::new("unshare");
-                perf.args(["--mount", "perf", "sched", "record", "-p", &pid]);
-                perf.args(["--no-buildid", "--no-bpf-event", "-o"]).arg(&data);
-                wait_until(Process::spawn(&mut perf)?, || {
-                    fs::metadata(&data).is_ok_and(|file| file.len() > 0)
-                })?
-            }
         };
-        let speed = workload.run(seconds)?;
+        let window = workload.run(length)?;
         // Fails if the tracer gave up meanwhile. Its output is of no use here, and is slow to come.
         tracer.signal(Signal::KILL)?;
         tracer.finish()?;
-        Ok(speed)
+        Ok(window)
     }
 }
 
-fn with_runtime_trace(workload: &mut Workload, seconds: u64) -> Result<Speed> {
+fn with_runtime_trace(workload: &mut Workload, length: Duration) -> Result<Window> {
     let set = |workload: &mut Workload, on| {
         workload.program().context("it cannot be traced")?.set_runtime_trace(on)
     };
     set(workload, true)?;
-    let speed = workload.run(seconds)?;
+    let window = workload.run(length)?;
     set(workload, false)?;
-    Ok(speed)
+    Ok(window)
 }
 
 fn holds_bpf_link(descriptors: &str) -> bool {
@@ -96,10 +80,10 @@ fn holds_bpf_link(descriptors: &str) -> bool {
     })
 }
 
-/// Neither tool announces that it is tracing.
+/// The tool does not announce that it is tracing.
 fn wait_until(mut tracer: Process, is_tracing: impl Fn() -> bool) -> Result<Process> {
-    const POLL: Duration = Duration::from_millis(100);
-    for _ in 0..100 {
+    const POLL: Duration = Duration::from_millis(20);
+    for _ in 0..500 {
         let tracing = is_tracing();
         thread::sleep(POLL);
         if !tracer.is_running() {

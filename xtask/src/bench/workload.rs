@@ -1,12 +1,14 @@
-//! A program that works when told to, and says how fast it went.
+//! A program that works when told to, on a CPU of its own, and says what that took.
 
-use std::process::Command;
+use std::{process::Command, time::Duration};
 
 use anyhow::{Context, Result};
 use serde_json::Value;
+use xshell::{Shell, cmd};
 
+use super::clients::Clients;
 use crate::go::Version;
-use crate::harness::{Process, Server, Wrk, millis, number};
+use crate::harness::{Process, Recipe, Request, Server, cpu_time, number};
 
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
 pub enum Name {
@@ -14,71 +16,98 @@ pub enum Name {
     HttpSaturated,
     Pipeline,
     ParkChurn,
+    SwitchStorm,
+    ManyThreads,
     CgoLoop,
     Caddy,
+    /// At 1,000 writes a second
+    Etcd,
 }
 
-const SATURATING_CONNECTIONS: u32 = 64;
+const SATURATING_CLIENTS: u32 = 64;
+/// With one P, a Go program on one CPU would hardly ever switch threads.
+const TWO_PS: (&str, &str) = ("GOMAXPROCS", "2");
 
 pub enum Workload {
     SelfDriven(Program),
-    Http { server: Program, url: String, connections: u32 },
-    Caddy(Server),
+    Http(Program, Clients),
+    Real(Server, Clients),
 }
 
-pub struct Speed {
-    pub per_second: f64,
-    pub p99_ms: f64,
+/// What one window of work took.
+pub struct Window {
+    pub operations: f64,
+    pub cpu: Duration,
+}
+
+impl Window {
+    pub fn cpu_per_operation(&self) -> f64 {
+        self.cpu.as_secs_f64() / self.operations
+    }
 }
 
 impl Workload {
     pub fn start(name: Name) -> Result<Self> {
-        let http = |connections| {
-            let mut server = Program::spawn(&mut Program::command("http_server")?)?;
-            let url = server.0.await_stdout("http:")?.trim().into();
-            anyhow::Ok(Self::Http { server: server.ready()?, url, connections })
+        let spawn = |name| Program::spawn(Program::command(name)?.envs([TWO_PS]));
+        let self_driven = |name| Ok(Self::SelfDriven(spawn(name)?.ready()?));
+        let http = |count| {
+            let mut server = spawn("http_server")?;
+            let address = server.0.await_stdout("127.")?.trim().parse()?;
+            Ok(Self::Http(
+                server.ready()?,
+                Clients::connect(address, Request::get("/"), count, Duration::ZERO)?,
+            ))
         };
-        Ok(match name {
-            Name::HttpOneClient => http(1)?,
-            Name::HttpSaturated => http(SATURATING_CONNECTIONS)?,
-            Name::Pipeline => Self::SelfDriven(Program::start("pipeline")?),
-            Name::ParkChurn => Self::SelfDriven(Program::start("park_churn")?),
-            Name::CgoLoop => Self::SelfDriven(Program::start("cgo_loop")?),
-            Name::Caddy => Self::Caddy(Server::caddy()?),
-        })
+        let real = |mut recipe: Recipe, count, round| {
+            recipe.command.envs([TWO_PS]);
+            let (request, server) = (recipe.request, Server::start(recipe)?);
+            let clients = Clients::connect(server.address, request, count, round)?;
+            Ok(Self::Real(server, clients))
+        };
+        match name {
+            Name::HttpOneClient => http(1),
+            Name::HttpSaturated => http(SATURATING_CLIENTS),
+            Name::Pipeline => self_driven("pipeline"),
+            Name::ParkChurn => self_driven("park_churn"),
+            Name::SwitchStorm => self_driven("switch_storm"),
+            Name::ManyThreads => self_driven("many_threads"),
+            Name::CgoLoop => self_driven("cgo_loop"),
+            Name::Caddy => {
+                real(Recipe::caddy("respond hello")?, SATURATING_CLIENTS, Duration::ZERO)
+            }
+            Name::Etcd => real(Recipe::etcd()?, 10, Duration::from_millis(10)),
+        }
     }
 
     pub fn pid(&self) -> u32 {
         match self {
-            Self::SelfDriven(program) | Self::Http { server: program, .. } => program.pid(),
-            Self::Caddy(server) => server.pid(),
+            Self::SelfDriven(program) | Self::Http(program, _) => program.pid(),
+            Self::Real(server, _) => server.pid(),
         }
     }
 
-    pub fn run(&mut self, seconds: u64) -> Result<Speed> {
-        let wrk = match self {
-            Self::SelfDriven(program) => {
-                let figures = program.run(seconds)?;
-                return Ok(Speed {
-                    per_second: number(&figures["per_second"])?,
-                    p99_ms: millis(&figures["p99_ns"])?,
-                });
-            }
-            Self::Http { url, connections, .. } => Wrk::start(url, *connections, seconds)?,
-            Self::Caddy(server) => Wrk::start(&server.url(), SATURATING_CONNECTIONS, seconds)?,
+    pub fn pin(&self, cpu: usize) -> Result<()> {
+        let (sh, cpu, pid) = (Shell::new()?, cpu.to_string(), self.pid().to_string());
+        Ok(cmd!(sh, "taskset --all-tasks --pid --cpu-list {cpu} {pid}")
+            .quiet()
+            .ignore_stdout()
+            .run()?)
+    }
+
+    pub fn run(&mut self, length: Duration) -> Result<Window> {
+        let before = cpu_time(self.pid())?;
+        let operations = match self {
+            Self::SelfDriven(program) => number(&program.run(length)?["operations"])?,
+            Self::Http(_, clients) | Self::Real(_, clients) => clients.run(length)?,
         };
-        let figures = wrk.finish()?;
-        Ok(Speed {
-            per_second: figures.requests_per_second,
-            p99_ms: figures.p99.as_secs_f64() * 1e3,
-        })
+        Ok(Window { operations, cpu: cpu_time(self.pid())? - before })
     }
 
     /// `None` for a real server, which takes no commands.
     pub fn program(&mut self) -> Option<&mut Program> {
         match self {
-            Self::SelfDriven(program) | Self::Http { server: program, .. } => Some(program),
-            Self::Caddy(_) => None,
+            Self::SelfDriven(program) | Self::Http(program, _) => Some(program),
+            Self::Real(..) => None,
         }
     }
 }
@@ -109,8 +138,8 @@ impl Program {
         self.0.pid()
     }
 
-    pub fn run(&mut self, seconds: u64) -> Result<Value> {
-        self.0.send_line(&format!("run {seconds}"))?;
+    pub fn run(&mut self, length: Duration) -> Result<Value> {
+        self.0.send_line(&format!("run {}", length.as_secs_f64()))?;
         serde_json::from_str(&self.0.await_stdout("{")?).context("a workload's figures are JSON")
     }
 

@@ -59,6 +59,31 @@ impl Cgroup {
         Ok(fs::write(self.dir.join("cgroup.procs"), pid.to_string())?)
     }
 
+    pub fn members(&self) -> Result<fs::File> {
+        Ok(fs::File::options().write(true).open(self.dir.join("cgroup.procs"))?)
+    }
+
+    /// For a cgroup of the memory controller.
+    pub fn memory() -> Result<Self> {
+        if is_v2() {
+            fs::write(Path::new(MOUNT).join("cgroup.subtree_control"), "+memory")?;
+        }
+        Self::new("memory")
+    }
+
+    /// Leaves so many bytes for files, beside what its members have allocated.
+    pub fn limit_memory(&self, room: u64) -> Result<()> {
+        let (field, file) =
+            if is_v2() { ("anon ", "memory.max") } else { ("rss ", "memory.limit_in_bytes") };
+        let stat = fs::read_to_string(self.dir.join("memory.stat"))?;
+        let used: u64 = stat
+            .lines()
+            .find_map(|line| line.strip_prefix(field))
+            .context("no memory.stat")?
+            .parse()?;
+        Ok(fs::write(self.dir.join(file), (used + room).to_string())?)
+    }
+
     /// The period is the default, 100 ms.
     pub fn limit(&self, quota_millis: u32) -> Result<()> {
         let file = if is_v2() { "cpu.max" } else { "cpu.cfs_quota_us" };

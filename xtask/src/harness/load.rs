@@ -13,41 +13,39 @@ use super::process::PATIENCE;
 
 #[derive(Clone, Copy)]
 pub struct Request {
+    pub method: &'static str,
     pub path: &'static str,
-    /// It is a POST if there is one.
-    pub body: Option<&'static str>,
+    pub body: &'static str,
 }
 
 impl Request {
     pub const fn get(path: &'static str) -> Self {
-        Self { path, body: None }
+        Self { method: "GET", path, body: "" }
     }
 
     pub fn send(self, address: SocketAddr) -> Result<String> {
-        exchange(address, self.path, self.body, PATIENCE)
+        exchange(address, [self.method, self.path, self.body], PATIENCE)
     }
 }
 
 /// The body of a successful answer.
 pub fn get(address: SocketAddr, path: &str) -> Result<String> {
-    exchange(address, path, None, PATIENCE)
+    exchange(address, ["GET", path, ""], PATIENCE)
 }
 
 fn exchange(
     address: SocketAddr,
-    path: &str,
-    body: Option<&str>,
+    [method, path, body]: [&str; 3],
     limit: Duration,
 ) -> Result<String> {
     let mut stream = TcpStream::connect(address)?;
     stream.set_read_timeout(Some(limit))?;
-    let (method, body) = body.map_or(("GET", ""), |body| ("POST", body));
     let head =
         format!("{method} {path} HTTP/1.0\r\nHost: {address}\r\nContent-Length: {}", body.len());
     stream.write_all(format!("{head}\r\n\r\n{body}").as_bytes())?;
     let mut response = String::new();
     stream.read_to_string(&mut response)?;
-    ensure!(response.starts_with("HTTP/1.0 200"), "{method} {path} from {address}: {response}");
+    ensure!(response.starts_with("HTTP/1.0 20"), "{method} {path} from {address}: {response}");
     Ok(response.split_once("\r\n\r\n").context("the answer has no body")?.1.into())
 }
 
@@ -83,7 +81,11 @@ impl Load {
                 let mut outcome = Ok(());
                 thread::sleep(pace.pause * number / pace.clients);
                 while Instant::now() < deadline && !stopped.load(Relaxed) {
-                    let answer = exchange(address, request.path, request.body, pace.patience);
+                    let answer = exchange(
+                        address,
+                        [request.method, request.path, request.body],
+                        pace.patience,
+                    );
                     outcome = outcome.and(answer.map(drop));
                     thread::sleep(pace.pause);
                 }

@@ -13,3 +13,15 @@ pub fn voluntary_switches(pid: u32) -> Result<Switches> {
     });
     tasks.collect()
 }
+
+/// Of all the threads of a process, those that have ended too.
+pub fn cpu_time(pid: u32) -> Result<std::time::Duration> {
+    let (mut clock, mut time) = (0, libc::timespec::default());
+    // SAFETY: each call writes only the value that it is given.
+    let is_read = unsafe {
+        libc::clock_getcpuclockid(pid as i32, &mut clock) == 0
+            && libc::clock_gettime(clock, &mut time) == 0
+    };
+    anyhow::ensure!(is_read, "pid {pid} has gone");
+    Ok(std::time::Duration::new(time.tv_sec as u64, time.tv_nsec as u32))
+}

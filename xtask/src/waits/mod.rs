@@ -2,10 +2,8 @@
 
 mod programs;
 pub mod recorded;
-mod scenes;
 
 pub use programs::{PROGRAMS, Program, WITH_LIBRARIES};
-pub use scenes::{HEALTHY, SICK, Scene};
 
 use std::{path::Path, time::Duration};
 
@@ -13,7 +11,7 @@ use anyhow::{Result, ensure};
 use serde_json::Value;
 
 use crate::{
-    harness::{Observation, Table, items, problems},
+    harness::{Observation, Table, items},
     host::announce,
 };
 
@@ -22,13 +20,8 @@ const DEFAULT_LENGTH: Duration = Duration::from_secs(10);
 pub const BRIEF: Duration = Duration::from_secs(4);
 pub const AMPLE_BUDGET: &str = "--budget=3%";
 
-/// Prints a table for the programs and one for the servers, and fails if any run was wrong.
-pub fn run(
-    gmp_probe: &Path,
-    filter: &str,
-    incident_runs: usize,
-    healthy_runs: usize,
-) -> Result<()> {
+/// Prints the table, and fails if any run was wrong.
+pub fn run(gmp_probe: &Path, filter: &str, incident_runs: usize) -> Result<()> {
     let mut wrong = 0;
     let mut count = |name: &str, verdicts: Vec<Result<()>>| {
         let faults: Vec<_> = verdicts.iter().filter_map(|verdict| verdict.as_ref().err()).collect();
@@ -59,18 +52,6 @@ pub fn run(
             &range(against_profile.flatten().map(|(_, error)| error)),
         ])?;
     }
-    let table = Table::begin(&["Server", "Runs right"])?;
-    for scene in SICK.iter().chain(HEALTHY).filter(|it| it.name.contains(filter)) {
-        let runs = if scene.kinds.is_empty() { healthy_runs } else { incident_runs };
-        let staged = (scene.stage)()?;
-        let right = count(
-            scene.name,
-            (0..runs)
-                .map(|_| scene.judge(&staged.cause, &staged.observe(gmp_probe, &[])?))
-                .collect(),
-        );
-        table.row(&[scene.name.replace('_', " "), right])?;
-    }
     ensure!(wrong == 0, "{wrong} runs were wrong");
     Ok(())
 }
@@ -85,13 +66,6 @@ fn range(errors: impl Iterator<Item = f64>) -> String {
     bounds
         .map(|(low, high)| format!("{:+.0}% to {:+.0}%", low * 100.0, high * 100.0))
         .unwrap_or_default()
-}
-
-fn is_healthy(report: &Value) -> Result<()> {
-    let problems = problems(report)?;
-    let said: Vec<_> = problems.iter().map(|it| format!("{} {}", it["key"], it["harm"])).collect();
-    ensure!(problems.is_empty(), "it is healthy, but the report has {}", said.join(", "));
-    Ok(())
 }
 
 fn chain_has(finding: &Value, field: &str, part: &str) -> Result<()> {

@@ -56,6 +56,7 @@ pub const PROGRAMS: &[Program] = &[
     sick("pool_of_http", "pool_exhausted"),
     sick("worker_queue", "channel_backlog"),
     sick("slow_peer", "slow_peer"),
+    sick("slow_pipe", "slow_file_io"),
     healthy("ok_parked"),
     healthy("ok_batch"),
     healthy("ok_long_polls"),
@@ -88,12 +89,14 @@ impl Program {
         fixture::Fixture::program("waits", self.name).stripped().build(version)
     }
 
+    pub fn command(&self, version: Version, length: Duration) -> Result<Command> {
+        let mut command = Command::new(self.build(version)?);
+        command.arg(length.as_secs().to_string()).env("BLOCK_PROFILE", "1");
+        Ok(command)
+    }
+
     pub fn start(&self, version: Version, length: Duration) -> Result<Fixture> {
-        Fixture::spawn(
-            Command::new(self.build(version)?)
-                .arg(length.as_secs().to_string())
-                .env("BLOCK_PROFILE", "1"),
-        )
+        Fixture::spawn(&mut self.command(version, length)?)
     }
 
     /// Watches one copy for each version, side by side, since the programs are nearly idle.
@@ -119,7 +122,7 @@ impl Program {
 
     pub fn judge(&self, Observation { report, figures }: &Observation) -> Result<()> {
         // Copies that run side by side do take each other's CPUs, which the other kinds report.
-        let is_of_goroutines = |finding: &&Value| finding["harm"].is_object();
+        let is_of_goroutines = |finding: &&Value| finding["chain"][0].is_object();
         let problems: Vec<_> = problems(report)?.into_iter().filter(is_of_goroutines).collect();
         let expected = usize::from(self.kind.is_some_and(|kind| kind != "slow_peer"));
         ensure!(problems.len() == expected, "wrong problems: {:#}", report["findings"]);

@@ -8,8 +8,13 @@ use std::{
 use anyhow::{Context, Result};
 use serde_json::Value;
 
-use super::{AMPLE_BUDGET, BRIEF, Program, SICK, Scene};
-use crate::{go::Version, harness::Observation, workspace};
+use super::{AMPLE_BUDGET, BRIEF, Program};
+use crate::{
+    go::Version,
+    harness::Observation,
+    real::{Scene, WAITING},
+    workspace,
+};
 
 pub const NAMES: [&str; 10] = [
     "rwlock_slow_reader",
@@ -34,7 +39,7 @@ fn truth(name: &str) -> PathBuf {
 }
 
 fn scene(name: &str) -> Option<&'static Scene> {
-    SICK.iter().find(|scene| scene.name == name)
+    WAITING.iter().find(|scene| scene.name == name)
 }
 
 /// The first is the usual one.
@@ -50,7 +55,7 @@ pub fn record(name: &str, gmp_probe: &Path) -> Result<()> {
     let options = [AMPLE_BUDGET, "--record", &recording.to_string_lossy()];
     let figures = match scene(name) {
         Some(scene) => {
-            let staged = (scene.stage)()?;
+            let staged = scene.stage()?;
             staged.observe(gmp_probe, &options)?;
             serde_json::to_value(&staged.cause)?
         }

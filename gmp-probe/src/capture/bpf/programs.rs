@@ -13,13 +13,16 @@ use anyhow::{Context, Result, anyhow};
 use aya::{
     Btf, Ebpf, EbpfLoader, Endianness, VerifierLogLevel,
     programs::{
-        BtfTracePoint, PerfEvent, Program, RawTracePoint, RawTracePointRunOptions, TestRun, UProbe,
+        BtfTracePoint, Iter, PerfEvent, Program, RawTracePoint, RawTracePointRunOptions, TestRun,
+        UProbe,
         perf_event::{PerfEventConfig, PerfEventScope, SamplePolicy, SoftwareEvent},
         uprobe::UProbeScope,
     },
 };
+use aya_obj::btf::BtfKind;
 use gmp_probe_common::{kinds::Hook, time::Nanos};
 use std::{
+    io,
     num::NonZeroU32,
     os::fd::{AsRawFd, BorrowedFd},
 };
@@ -75,7 +78,12 @@ impl Programs {
         drop(raw_btf);
         let mut programs = Self { bpf };
         programs.program::<RawTracePoint>("identify")?.load()?;
-        for hook in Hook::ALL.into_iter().filter(|hook| ProbeSet::of(*hook) != ProbeSet::Uprobes) {
+        programs.program::<Iter>(program_name(Hook::Census))?.load("task", &btf)?;
+        let is_a_tracepoint = |hook: &Hook| {
+            *hook != Hook::Census
+                && !matches!(ProbeSet::of(*hook), ProbeSet::Uprobes | ProbeSet::Faults)
+        };
+        for hook in Hook::ALL.into_iter().filter(is_a_tracepoint) {
             match programs.load_tracepoint(hook, &btf) {
                 Err(error) if is_essential(hook) => return Err(error),
                 // Attaching will fail in its turn, if it is ever asked for.
@@ -98,7 +106,12 @@ impl Programs {
     fn load_tracepoint(&mut self, hook: Hook, btf: &Btf) -> Result<()> {
         let name = program_name(hook);
         let program = self.program::<BtfTracePoint>(name)?;
-        program.load(name, btf).with_context(|| format!("cannot load the program for {hook}"))?;
+        // Its name before Linux 6.15.
+        let is_older = hook == Hook::TimedSleep
+            && btf.id_by_type_name_kind("btf_trace_hrtimer_setup", BtfKind::Typedef).is_err();
+        program
+            .load(if is_older { "hrtimer_init" } else { name }, btf)
+            .with_context(|| format!("cannot load the program for {hook}"))?;
         let steps = || program.info().ok()?.verified_instruction_count();
         log::debug!("{hook}: the verifier took {} of its million steps", steps().unwrap_or(0));
         Ok(())
@@ -130,15 +143,32 @@ impl Programs {
 
     /// Interrupts each CPU once a `period`.
     pub fn start_timers(&mut self, period: Nanos) -> Result<Vec<Link>> {
-        let program: &mut PerfEvent = self.program(TIMER_PROGRAM)?;
+        self.on_every_cpu(TIMER_PROGRAM, SoftwareEvent::CpuClock, period.0)
+    }
+
+    pub fn watch_major_faults(&mut self) -> Result<Vec<Link>> {
+        self.on_every_cpu(program_name(Hook::MajorFault), SoftwareEvent::PageFaultsMaj, 1)
+            .context("cannot see which mappings fault")
+    }
+
+    /// Has the kernel's totals of every watched thread sent.
+    pub fn take_census(&mut self) -> Result<()> {
+        let program: &mut Iter = self.program(program_name(Hook::Census))?;
+        let id = program.attach()?;
+        io::copy(&mut program.take_link(id)?.into_file()?, &mut io::sink())?;
+        Ok(())
+    }
+
+    fn on_every_cpu(&mut self, name: &str, event: SoftwareEvent, period: u64) -> Result<Vec<Link>> {
+        let program: &mut PerfEvent = self.program(name)?;
         if program.fd().is_err() {
             program.load()?;
         }
         let start = |cpu| -> Result<Link> {
             let id = program.attach(
-                PerfEventConfig::Software(SoftwareEvent::CpuClock),
+                PerfEventConfig::Software(event),
                 PerfEventScope::AllProcessesOneCpu { cpu },
-                SamplePolicy::Period(period.0),
+                SamplePolicy::Period(period),
                 false,
             )?;
             Ok(Box::new(program.take_link(id)?))
@@ -168,6 +198,9 @@ fn program_name(hook: Hook) -> &'static str {
         Hook::SignalGenerate => "signal_generate",
         Hook::FutexEnter => "sys_enter",
         Hook::FutexExit => "sys_exit",
+        Hook::TimedSleep => "hrtimer_setup",
+        Hook::MajorFault => "major_fault",
+        Hook::Census => "census",
         Hook::Stopm => "stopm",
         Hook::Startm => "startm",
         Hook::Handoffp => "handoffp",

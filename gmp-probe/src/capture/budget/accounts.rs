@@ -24,14 +24,16 @@ const DISPATCH: Nanos = Nanos(95);
 const EMULATED_TRAP: Nanos = Nanos(930);
 const STEPPED_TRAP: Nanos = Nanos(11_400);
 
-const SETTLEMENT_PERIOD: Nanos = Nanos::from_millis(100);
+/// The collector's part in a run of a hook that can be shed.
+const RECORD: Nanos = Nanos(150);
+
+/// The targets' use of the CPUs is not worked out over less.
+const SHORTEST_STATEMENT: Nanos = Nanos::from_millis(20);
 
 pub struct Accounts {
     settled_at: Timestamp,
     counters: Counters,
     own_cpu: Nanos,
-    /// The part of our CPU time since the last settlement that went on records.
-    pub draining: Nanos,
     /// A second on each CPU, in the last settlement's span.
     pub softirq_rate: f64,
     host_cpus: u32,
@@ -50,7 +52,6 @@ impl Accounts {
             settled_at: now,
             counters: tables.counters()?,
             own_cpu: read_clock(ClockId::ProcessCPUTime),
-            draining: Nanos::ZERO,
             softirq_rate: 0.0,
             host_cpus: aya::util::online_cpus().map_err(|(_, error)| error)?.len() as u32,
             target_cpus: 0.0,
@@ -61,8 +62,8 @@ impl Accounts {
         })
     }
 
-    pub fn is_due(&self, now: Timestamp) -> bool {
-        now - self.settled_at >= SETTLEMENT_PERIOD
+    pub fn settled_at(&self) -> Timestamp {
+        self.settled_at
     }
 
     pub fn basis(&self) -> Basis {
@@ -85,32 +86,44 @@ impl Accounts {
             dispatch: own_syscalls,
             ..Cost::default()
         };
+        let mut bill = Bill { hooks: own_syscalls, ..Bill::default() };
         for (hook, entry) in Hook::ALL.into_iter().zip(attachments.entries()) {
             let at = hook as usize;
             self.attached[at] |= entry.is_some();
             let (runs, hits) =
                 (counters.runs[at] - before.runs[at], counters.hits[at] - before.hits[at]);
             self.hits[at] += hits;
-            cost.bpf += counters.busy[at] - before.busy[at];
-            if ProbeSet::of(hook) == ProbeSet::Uprobes {
-                cost.traps +=
-                    if entry == Some(Entry::TwoTraps) { STEPPED_TRAP } else { EMULATED_TRAP }
-                        * hits;
-            } else {
-                cost.dispatch += DISPATCH * hits;
-                cost.bystanders += DISPATCH * runs.saturating_sub(hits);
+            let (bpf, before) = (counters.busy[at] - before.busy[at], cost);
+            cost.bpf += bpf;
+            match (ProbeSet::of(hook), entry) {
+                (ProbeSet::Uprobes, Some(Entry::TwoTraps)) => cost.traps += STEPPED_TRAP * hits,
+                (ProbeSet::Uprobes, _) => cost.traps += EMULATED_TRAP * hits,
+                // It runs on the collector's own time.
+                _ if hook == Hook::Census => cost.bpf = before.bpf,
+                _ => {
+                    cost.dispatch += DISPATCH * hits;
+                    cost.bystanders += DISPATCH * runs.saturating_sub(hits);
+                }
+            }
+            if ProbeSet::of(hook).can_be_shed() {
+                bill.hooks += cost.own() - before.own() + (RECORD * hits).min(cost.collector / 4);
+                bill.bystanders += cost.bystanders - before.bystanders;
             }
         }
-        cost.bystanders = cost.bystanders - own_syscalls;
+        (cost.bystanders, bill.bystanders) =
+            (cost.bystanders - own_syscalls, bill.bystanders - own_syscalls);
         let span = now - std::mem::replace(&mut self.settled_at, now);
         self.span += span;
         self.cost += cost;
         let (switch, softirq) = (Hook::SchedSwitch as usize, Hook::SoftirqExit as usize);
+        // A sleep passes the hook twice.
+        let switches = (counters.hits[switch] - before.hits[switch]) as f64 / 2.0;
+        bill.switches_per_second =
+            attachments.entries()[switch].map(|_| switches / span.as_secs_f64());
         self.softirq_rate = (counters.runs[softirq] - before.runs[softirq]) as f64
             / span.as_secs_f64()
             / f64::from(self.host_cpus);
-        let chores = cost.collector - std::mem::take(&mut self.draining);
-        Ok(Bill { span, cost, chores, switches: counters.hits[switch] - before.hits[switch] })
+        Ok(Bill { span, fixed: cost.own() - bill.hooks, ..bill })
     }
 
     /// Sums up the settlements since the last statement.
@@ -118,7 +131,7 @@ impl Accounts {
         let (hits, attached) = (std::mem::take(&mut self.hits), std::mem::take(&mut self.attached));
         let attached = Hook::ALL.into_iter().filter(|hook| attached[*hook as usize]);
         let span = std::mem::take(&mut self.span);
-        if span >= SETTLEMENT_PERIOD {
+        if span >= SHORTEST_STATEMENT {
             self.target_cpus = target_cpu.share_of(span);
         }
         Meter {

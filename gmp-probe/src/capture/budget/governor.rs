@@ -1,47 +1,44 @@
 //! Chooses how much to capture, so that the cost stays within the budgets.
+//!
+//! The ticks and the samples of the goroutines cost what they do at every level. What they leave of
+//! the budget is for the hooks, whose cost is the rate of switches times a price for each level.
 
 use crate::{
-    capture::Probes,
-    event::{BYSTANDER_BUDGET, Cost, Level},
+    capture::{Options, Probes},
+    event::{BYSTANDER_BUDGET, Level},
 };
-use gmp_probe_common::{maps::Sampling, time::Nanos};
+use gmp_probe_common::time::Nanos;
 
-/// Summed absences must be too short to matter to any verdict.
-pub const SUM_BELOW: Nanos = Nanos::from_millis(1);
 /// The governor aims below the budget, since it acts only after the fact.
 const AIM: f64 = 0.8;
-/// A burst may spend what this long a quiet spell has saved.
-const MOST_SAVED: Nanos = Nanos::from_secs(1);
-/// Each level starts with this much, so that one noisy span does not shed the next as well.
-const FRESH_START: Nanos = Nanos::from_millis(200);
-const SECOND_THOUGHTS: Nanos = Nanos::from_secs(120);
+/// The hooks always get this share of that, or a quiet service would lose them to a passing chore.
+const LEAST_FOR_HOOKS: f64 = 0.25;
+/// Seconds of the hooks' share that may be saved up, and that each level starts with.
+const MOST_SAVED: f64 = 1.0;
+const FRESH_START: f64 = 0.3;
+/// A higher level is tried if it should cost no more than this share of what there is.
+const CLIMBING_MARGIN: f64 = 0.6;
+/// Seconds for a switch out and in again, until that has been measured.
+const FIRST_PRICES: [f64; Level::COUNT] = [6e-6, 2.5e-6, 2e-6, 1.2e-6, 0.0];
+const FEWEST_SWITCHES_PRICED: u64 = 200;
+/// The averages follow what was measured within about this long.
+const MEMORY: Nanos = Nanos::from_secs(1);
 const FIRST_RETRY: Nanos = Nanos::from_secs(2);
 const LONGEST_RETRY: Nanos = Nanos::from_secs(300);
-
-pub fn sampling(level: Level) -> Sampling {
-    let (ordinary_gap, suspect_gap, sum_below) = match level {
-        Level::Full | Level::Base => (Nanos::from_millis(1), Nanos::from_micros(500), Nanos::ZERO),
-        Level::Sparse => (Nanos::from_millis(5), Nanos::from_millis(2), Nanos::ZERO),
-        Level::Summed => (Nanos::from_millis(10), Nanos::from_millis(2), SUM_BELOW),
-    };
-    Sampling { ordinary_gap, suspect_gap, sum_below }
-}
+const BETWEEN_BURSTS: Nanos = Nanos::from_secs(4);
+const CLOSER_LOOK: Nanos = Nanos::from_secs(30);
 
 /// What one span cost.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct Bill {
     pub span: Nanos,
-    pub cost: Cost,
-    /// The collector's time on other things than records: a scrape, an attach, a census.
-    pub chores: Nanos,
-    pub switches: u64,
-}
-
-impl Bill {
-    /// Takes out a chore that keeps to the budget by itself, over a longer span.
-    pub fn excuse(&mut self, chore: Nanos) {
-        (self.cost.collector, self.chores) = (self.cost.collector - chore, self.chores - chore);
-    }
+    /// What level `sampled` would have saved the targets, and other processes.
+    pub hooks: Nanos,
+    pub bystanders: Nanos,
+    /// The rest of the targets' cost.
+    pub fixed: Nanos,
+    /// Of the targets' threads. None if no hook counted them, and there has been no new census.
+    pub switches_per_second: Option<f64>,
 }
 
 /// What the budgets are shares of.
@@ -58,9 +55,9 @@ struct Allowance(Option<f64>);
 impl Allowance {
     /// Returns whether it was enough. If not, the debt is forgiven.
     fn spend(&mut self, cost: Nanos, span: Nanos, rate: f64) -> bool {
-        let most = rate * MOST_SAVED.as_secs_f64();
-        let left = self.0.unwrap_or(most) + rate * span.as_secs_f64() - cost.as_secs_f64();
-        self.0 = Some(if left < 0.0 { rate * FRESH_START.as_secs_f64() } else { left.min(most) });
+        let left = self.0.unwrap_or(rate * MOST_SAVED / 2.0) + rate * span.as_secs_f64()
+            - cost.as_secs_f64();
+        self.0 = Some(if left < 0.0 { rate * FRESH_START } else { left.min(rate * MOST_SAVED) });
         left >= 0.0
     }
 }
@@ -73,33 +70,49 @@ pub struct Governor {
     lowest: Level,
     own: Allowance,
     bystanders: Allowance,
-    /// The rate of switches at which each level proved too dear for the targets.
-    too_dear_at: [f64; Level::COUNT],
-    /// For how long the next level up has looked affordable, and for how long it must.
+    prices: [f64; Level::COUNT],
+    /// The share of a CPU that the fixed costs take.
+    fixed: f64,
+    /// For how long a higher level has looked affordable, and for how long it must.
     calm: Nanos,
     retry_after: Nanos,
+    /// Until the next burst of the hooks at level `sampled`. It is zero during one.
+    next_burst: Nanos,
+    /// For how much longer it may leave its floor. None if it always may.
+    alert_for: Option<Nanos>,
 }
 
 impl Governor {
-    pub fn new(probes: Probes, budget: f64, every_sleep: bool) -> Self {
-        let ceiling = if probes == Probes::Light { Level::Base } else { Level::Full };
-        Self {
-            budget: (probes == Probes::Auto).then_some(budget),
+    /// `host_switches` a second is the most that the targets can be making.
+    pub fn new(options: &Options, host_switches: f64) -> Self {
+        let ceiling = match options.probes {
+            Probes::Auto if options.on_standby => Level::Base,
+            Probes::Auto | Probes::All => Level::Full,
+            Probes::Light => Level::Base,
+            Probes::Summed => Level::Summed,
+            Probes::Sampled => Level::Sampled,
+        };
+        let budget = (options.probes == Probes::Auto).then_some(options.budget);
+        let mut governor = Self {
+            budget,
             ceiling,
-            floor: if every_sleep { Level::Sparse } else { Level::Summed },
+            floor: if options.every_sleep { Level::Sparse } else { Level::Sampled },
             level: ceiling,
             lowest: ceiling,
             own: Allowance::default(),
             bystanders: Allowance::default(),
-            too_dear_at: [f64::INFINITY; Level::COUNT],
+            prices: FIRST_PRICES,
+            fixed: 0.0,
             calm: Nanos::ZERO,
-            retry_after: FIRST_RETRY,
+            retry_after: Nanos::ZERO,
+            next_burst: BETWEEN_BURSTS / 4,
+            alert_for: options.on_standby.then_some(Nanos::ZERO),
+        };
+        if let Some(budget) = budget {
+            let fits = governor.highest_within(host_switches, AIM * budget) == ceiling;
+            governor.level = if fits && !options.on_standby { ceiling } else { governor.floor };
         }
-    }
-
-    /// Before the first decision.
-    pub fn forgo_detail(&mut self) {
-        (self.ceiling, self.level, self.lowest) = (Level::Base, Level::Base, Level::Base);
+        governor
     }
 
     pub fn level(&self) -> Level {
@@ -114,121 +127,195 @@ impl Governor {
         self.budget
     }
 
+    /// Whether it began low, and has yet to learn what the targets can afford.
+    pub fn is_feeling_its_way(&self) -> bool {
+        self.level > self.ceiling && self.lowest < self.level && self.retry_after == Nanos::ZERO
+    }
+
     /// Since the last call.
     pub fn take_lowest_level(&mut self) -> Level {
         std::mem::replace(&mut self.lowest, self.level)
     }
 
-    /// Moves by at most one level.
+    /// Something looks wrong, so the hooks are worth their cost for a while.
+    pub fn look_closer(&mut self) {
+        self.alert_for = self.alert_for.map(|_| CLOSER_LOOK);
+    }
+
+    fn highest_within(&self, switches_per_second: f64, rate: f64) -> Level {
+        let fits = |level: &Level| {
+            *level >= self.ceiling && switches_per_second * self.prices[*level as usize] <= rate
+        };
+        Level::ALL.into_iter().find(fits).map_or(self.floor, |level| level.min(self.floor))
+    }
+
     pub fn decide(&mut self, bill: Bill, basis: Basis) -> Level {
         let Some(budget) = self.budget else { return self.level };
-        let Bill { span, cost, chores, switches } = bill;
-        let own_rate = AIM * budget * basis.target_cpus.max(1.0);
-        let bystander_rate = AIM * BYSTANDER_BUDGET * f64::from(basis.host_cpus);
-        let own_ok = self.own.spend(cost.own(), span, own_rate);
-        // Bystanders gain nothing from shedding more than the uprobes and futex hooks.
-        let bystanders_ok = self.bystanders.spend(cost.bystanders, span, bystander_rate)
-            || self.level != Level::Full;
-        let switch_rate = switches as f64 / span.as_secs_f64();
-        let index = self.level as usize;
-        if !(own_ok && bystanders_ok) {
-            self.calm = Nanos::ZERO;
-            let affordable = switch_rate * own_rate / cost.own().share_of(span);
-            let switches_are_to_blame = !own_ok && chores.share_of(span) < own_rate;
-            self.too_dear_at[index] =
-                if switches_are_to_blame { affordable } else { f64::INFINITY };
+        self.learn(bill);
+        let whole = AIM * budget * basis.target_cpus.max(1.0);
+        let rate = (whole - self.fixed).max(whole * LEAST_FOR_HOOKS);
+        let own_ok = self.own.spend(bill.hooks, bill.span, rate);
+        let bystanders_ok = self.bystanders.spend(
+            bill.bystanders,
+            bill.span,
+            AIM * BYSTANDER_BUDGET * f64::from(basis.host_cpus),
+        );
+        self.alert_for = self.alert_for.map(|left| left - bill.span);
+        let (is_in_burst, switches) = (self.next_burst == Nanos::ZERO, bill.switches_per_second);
+        if is_in_burst || self.alert_for == Some(Nanos::ZERO) {
+            (self.level, self.next_burst) = (self.floor, BETWEEN_BURSTS);
+        } else if !(own_ok && bystanders_ok) {
+            // Other processes pay for the syscall hooks, and then for those on switches, at any level.
+            let next = if !own_ok || self.level == Level::Full {
+                Level::ALL[(self.level as usize + 1).min(Level::COUNT - 1)]
+            } else {
+                self.floor
+            };
             self.level =
-                Level::ALL.get(index + 1).map_or(self.floor, |lower| self.floor.min(*lower));
-            self.lowest = self.lowest.max(self.level);
-        } else if self.level > self.ceiling && switch_rate <= self.too_dear_at[index - 1] {
-            self.calm += span;
-            if self.calm >= self.retry_after {
-                self.level = Level::ALL[index - 1];
-                self.calm = Nanos::ZERO;
-                if self.level == Level::Full {
-                    // Going back and forth patches the targets' text each time.
-                    self.retry_after = (self.retry_after * 2).min(LONGEST_RETRY);
-                }
-            }
+                next.max(self.highest_within(switches.unwrap_or(0.0), rate)).min(self.floor);
+            // Each change patches the kernel's text, or the targets'.
+            (self.calm, self.retry_after) =
+                (Nanos::ZERO, (self.retry_after * 2).clamp(FIRST_RETRY, LONGEST_RETRY));
         } else {
-            self.calm = Nanos::ZERO;
-            // What was too dear may have been a passing cost, such as reading a library's symbols.
-            let doubt = 1.0 + span.share_of(SECOND_THOUGHTS);
-            self.too_dear_at.iter_mut().for_each(|rate| *rate *= doubt);
+            self.climb(bill, rate, whole);
+        }
+        if bill.switches_per_second.is_some() {
+            self.lowest = self.lowest.max(self.level);
         }
         self.level
+    }
+
+    fn learn(&mut self, bill: Bill) {
+        let weight = bill.span.share_of(MEMORY).min(1.0);
+        self.fixed += (bill.fixed.share_of(bill.span) - self.fixed) * weight;
+        let switches = bill.switches_per_second.unwrap_or(0.0) * bill.span.as_secs_f64();
+        if self.level != Level::Sampled && switches >= FEWEST_SWITCHES_PRICED as f64 {
+            let price = &mut self.prices[self.level as usize];
+            *price = (*price + bill.hooks.as_secs_f64() / switches) / 2.0;
+        }
+    }
+
+    fn climb(&mut self, bill: Bill, rate: f64, whole: f64) {
+        self.calm += bill.span;
+        if let Some(switches) = bill.switches_per_second {
+            let affordable = self.highest_within(switches, rate * CLIMBING_MARGIN);
+            if affordable >= self.level {
+                self.calm = Nanos::ZERO;
+            } else if self.calm >= self.retry_after {
+                (self.level, self.calm) = (affordable, Nanos::ZERO);
+            }
+        }
+        // A burst gives the tables their reasons and wakes. The next bill ends it.
+        if self.level == Level::Sampled
+            && self.alert_for.is_none()
+            && self.fixed < whole * (1.0 - LEAST_FOR_HOOKS)
+        {
+            self.next_burst = self.next_burst - bill.span;
+            if self.next_burst == Nanos::ZERO {
+                (self.level, self.lowest) = (Level::Base, Level::Sampled);
+            }
+        }
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::capture::Capacity;
 
     const SPAN: Nanos = Nanos::from_millis(100);
     const BASIS: Basis = Basis { target_cpus: 0.5, host_cpus: 2 };
+    const AUTO: Options = Options {
+        probes: Probes::Auto,
+        budget: 0.01,
+        threshold: Nanos::from_millis(5),
+        capacity: Capacity { targets: 1, threads: 1 },
+        every_sleep: false,
+        on_standby: false,
+    };
 
-    /// The levels after each 100 ms, where a switch costs less at each level.
-    fn run(governor: &mut Governor, switches_per_second: u64, rounds: usize) -> Vec<Level> {
-        let round = |_| {
-            let switches = switches_per_second / 10;
-            let price = Nanos([2000, 600, 400, 100][governor.level() as usize]);
-            let cost = Cost { bpf: price * switches, ..Cost::default() };
-            governor.decide(Bill { span: SPAN, cost, chores: Nanos::ZERO, switches }, BASIS)
-        };
-        (0..rounds).map(round).collect()
+    /// The levels after each bill, and the share of a CPU that it all cost. As in the kernel, 500
+    /// switches under the hooks bring a bill at once.
+    fn run(governor: &mut Governor, per_second: f64, seconds: u64) -> (Vec<Level>, f64) {
+        let (mut levels, mut elapsed, mut cost) = (Vec::new(), Nanos::ZERO, Nanos::ZERO);
+        while elapsed < Nanos::from_secs(seconds) {
+            let price = [5000.0, 2000.0, 1500.0, 800.0, 0.0][governor.level() as usize];
+            let span =
+                if price > 0.0 { SPAN.min(Nanos((500e9 / per_second) as u64)) } else { SPAN };
+            let (hooks, fixed) =
+                (Nanos((price * per_second * span.as_secs_f64()) as u64), span / 500);
+            let bill = Bill {
+                span,
+                hooks,
+                fixed,
+                switches_per_second: Some(per_second),
+                ..Bill::default()
+            };
+            levels.push(governor.decide(bill, BASIS));
+            (elapsed, cost) = (elapsed + span, cost + hooks + fixed);
+        }
+        (levels, cost.share_of(elapsed))
     }
 
     #[test]
-    fn a_quiet_service_keeps_everything() {
-        let levels = run(&mut Governor::new(Probes::Auto, 0.01, false), 1000, 100);
-        assert!(levels.iter().all(|level| *level == Level::Full));
-    }
-
-    #[test]
-    fn it_sheds_just_enough_within_a_second_and_seldom_tries_for_more() {
-        for (rate, level) in
-            [(10_000, Level::Base), (18_000, Level::Sparse), (70_000, Level::Summed)]
-        {
-            let levels = run(&mut Governor::new(Probes::Auto, 0.01, false), rate, 6000);
-            assert!(levels[9..100].iter().all(|it| *it == level), "{rate}/s: {:?}", &levels[..100]);
-            let settled = levels.iter().filter(|it| **it == level).count();
-            assert!(settled > 5000 && levels.iter().all(|it| *it <= level), "{rate}/s: {settled}");
+    fn a_quiet_service_gets_everything_even_on_a_busy_host() {
+        for host in [500.0, 500_000.0] {
+            let (levels, _) = run(&mut Governor::new(&AUTO, host), 500.0, 10);
+            assert!(levels.iter().all(|level| *level == Level::Full), "{host}: {levels:?}");
         }
     }
 
     #[test]
-    fn it_restores_the_detail_when_the_load_has_gone() {
-        let mut governor = Governor::new(Probes::Auto, 0.01, false);
-        run(&mut governor, 100_000, 10);
-        assert_eq!(run(&mut governor, 500, 70).last(), Some(&Level::Full));
+    fn every_load_stays_within_the_budget_from_the_first_second() {
+        for rate in [1e3, 3e3, 1e4, 3e4, 1e5, 1e6] {
+            for (host, seconds) in [(rate, 1), (rate, 600), (0.0, 1), (0.0, 600)] {
+                let (_, cost) = run(&mut Governor::new(&AUTO, host), rate, seconds);
+                assert!(cost <= 0.0101, "{cost} at {rate} a second, for {seconds} s");
+            }
+        }
     }
 
     #[test]
-    fn a_chore_costs_a_level_for_a_moment_only() {
-        let mut governor = Governor::new(Probes::Auto, 0.01, false);
-        let chores = Nanos::from_millis(50);
-        let cost = Cost { collector: chores, ..Cost::default() };
-        let bill = Bill { span: SPAN, cost, chores, switches: 100 };
-        assert_eq!(governor.decide(bill, BASIS), Level::Base);
-        assert_eq!(run(&mut governor, 1000, 30).last(), Some(&Level::Full));
+    fn a_storm_gets_short_bursts_and_the_hooks_again_when_it_is_over() {
+        let mut governor = Governor::new(&AUTO, 1e5);
+        let (levels, _) = run(&mut governor, 1e5, 10);
+        assert_eq!(levels.iter().filter(|level| **level != Level::Sampled).count(), 3);
+        assert_eq!(run(&mut governor, 500.0, 5).0.last(), Some(&Level::Full));
     }
 
     #[test]
-    fn bystanders_cost_the_detail_layer_and_no_more() {
-        let mut governor = Governor::new(Probes::Auto, 0.01, false);
-        let cost = Cost { bystanders: Nanos::from_millis(5), ..Cost::default() };
-        let levels = [(); 15].map(|()| {
-            governor.decide(Bill { span: SPAN, cost, chores: Nanos::ZERO, switches: 10 }, BASIS)
-        });
-        assert_eq!(levels[2..], [Level::Base; 13]);
+    fn bystanders_cost_the_syscall_hooks_and_then_the_rest() {
+        let mut governor = Governor::new(&AUTO, 0.0);
+        let bill = Bill {
+            span: SPAN,
+            bystanders: Nanos::from_millis(5),
+            switches_per_second: Some(10.0),
+            ..Bill::default()
+        };
+        assert_eq!([(); 2].map(|()| governor.decide(bill, BASIS)), [Level::Base, Level::Sampled]);
     }
 
     #[test]
-    fn a_chosen_set_of_probes_is_never_shed() {
-        assert_eq!(run(&mut Governor::new(Probes::All, 0.01, false), 500_000, 10)[9], Level::Full);
-        assert_eq!(
-            run(&mut Governor::new(Probes::Light, 0.01, false), 500_000, 10)[9],
-            Level::Base
-        );
+    fn on_standby_it_climbs_only_for_a_closer_look() {
+        let mut governor = Governor::new(&Options { on_standby: true, ..AUTO }, 0.0);
+        assert!(run(&mut governor, 100.0, 10).0.iter().all(|level| *level == Level::Sampled));
+        governor.look_closer();
+        assert_eq!(run(&mut governor, 100.0, 5).0.last(), Some(&Level::Base));
+        assert_eq!(run(&mut governor, 100.0, 30).0.last(), Some(&Level::Sampled));
+    }
+
+    #[test]
+    fn a_chosen_set_of_probes_is_never_changed() {
+        for (probes, level) in [
+            (Probes::All, Level::Full),
+            (Probes::Light, Level::Base),
+            (Probes::Sampled, Level::Sampled),
+        ] {
+            for rate in [1.0, 1e6] {
+                let (levels, _) =
+                    run(&mut Governor::new(&Options { probes, ..AUTO }, rate), rate, 5);
+                assert!(levels.iter().all(|it| *it == level));
+            }
+        }
     }
 }

@@ -26,7 +26,7 @@ use std::{
 };
 
 /// The part of the budget that the samplers may have between them, while goroutines are held up.
-const SHARE_OF_BUDGET: f64 = 0.6;
+const SHARE_OF_BUDGET: f64 = 0.4;
 /// Seconds' worth. A collector that takes none for longer is stuck, and the samples then stop.
 const QUEUED_SAMPLES: usize = 128;
 const FIRST_PAUSE: Duration = Duration::from_millis(10);
@@ -41,32 +41,19 @@ pub struct Sampling {
     budget: f64,
     /// The bits of the share of one CPU that each sampler may take.
     rate: AtomicU64,
-    /// CPU time, in nanoseconds, that has yet to be taken into the accounts.
-    spent: AtomicU64,
 }
 
 impl Sampling {
     pub fn new(threshold: Nanos, budget: f64) -> Arc<Self> {
-        let sampling =
-            Self { threshold, budget, rate: AtomicU64::new(0), spent: AtomicU64::new(0) };
+        let sampling = Self { threshold, budget, rate: AtomicU64::new(0) };
         sampling.share_out(1, 1.0);
         Arc::new(sampling)
     }
 
     /// The budget is a share of the CPUs that the targets use, or of one.
     pub fn share_out(&self, targets: usize, target_cpus: f64) {
-        let rate = self.total_rate(target_cpus) / targets.max(1) as f64;
+        let rate = self.budget * SHARE_OF_BUDGET * target_cpus.max(1.0) / targets.max(1) as f64;
         self.rate.store(rate.to_bits(), Relaxed);
-    }
-
-    fn total_rate(&self, target_cpus: f64) -> f64 {
-        self.budget * SHARE_OF_BUDGET * target_cpus.max(1.0)
-    }
-
-    /// What the samplers have spent in `span` out of their savings, for which no probe is to blame.
-    pub fn take_overdraft(&self, span: Nanos, target_cpus: f64) -> Nanos {
-        Nanos(self.spent.swap(0, Relaxed))
-            - Nanos((span.0 as f64 * self.total_rate(target_cpus)) as u64)
     }
 }
 
@@ -123,7 +110,6 @@ fn keep_sampling(
 
         let cpu_now = read_clock(ClockId::ThreadCPUTime);
         let cpu = cpu_now - std::mem::replace(&mut cpu_before, cpu_now);
-        sampling.spent.fetch_add(cpu.0, Relaxed);
         let rate = f64::from_bits(sampling.rate.load(Relaxed));
         pause = pace.pause_after(Spent { cpu: cpu.into(), span, saw_waiting }, rate);
         pause = pause

@@ -32,6 +32,7 @@ pub struct Attachments {
     /// They are not asked for again.
     refused: Vec<Hook>,
     softirq_rest: SoftirqRest,
+    pub wants_faults: bool,
     watchdog: Watchdog,
 }
 
@@ -40,7 +41,7 @@ impl Attachments {
         let links = SharedLinks::default();
         let watchdog = Watchdog::start(links.clone(), clock)?;
         let (on, refused, softirq_rest) = Default::default();
-        Ok(Self { programs, tick, links, on, refused, softirq_rest, watchdog })
+        Ok(Self { programs, tick, links, on, refused, softirq_rest, wants_faults: false, watchdog })
     }
 
     /// Says that the collector still runs. Without that, everything comes off after a second.
@@ -68,7 +69,8 @@ impl Attachments {
     ) -> Result<()> {
         let had_uprobes = self.on.contains(&ProbeSet::Uprobes);
         for set in ProbeSet::ALL {
-            let rests = set == ProbeSet::Softirqs && self.softirq_rest.is_on();
+            let rests = set == ProbeSet::Softirqs && self.softirq_rest.is_on()
+                || set == ProbeSet::Faults && !self.wants_faults;
             match (self.on.contains(&set), set.is_used_at(level) && !rests) {
                 (false, true) => self.attach(set)?,
                 (true, false) => self.detach(set),
@@ -82,12 +84,14 @@ impl Attachments {
     fn attach(&mut self, set: ProbeSet) -> Result<()> {
         self.on.push(set);
         for &hook in set.hooks().iter().filter(|_| set != ProbeSet::Uprobes) {
-            if self.refused.contains(&hook) {
+            if self.refused.contains(&hook) || hook == Hook::Census {
                 continue;
             }
-            match self
-                .keep(hook, None, Entry::Call, |programs| Ok([programs.attach_tracepoint(hook)?]))
-            {
+            let attach = |programs: &mut Programs| match hook {
+                Hook::MajorFault => programs.watch_major_faults(),
+                _ => Ok(vec![programs.attach_tracepoint(hook)?]),
+            };
+            match self.keep(hook, None, Entry::Call, attach) {
                 Err(error) if !is_essential(hook) => {
                     log::warn!("{error:#}; carrying on without it, which changes no verdict");
                     self.refused.push(hook);

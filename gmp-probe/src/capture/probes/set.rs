@@ -14,27 +14,42 @@ pub enum ProbeSet {
     Tick,
     /// Times packets that reach an idle host.
     Softirqs,
+    /// Lets a process look at its own Ps when none of its threads runs.
+    TimedSleeps,
+    /// Tells which mappings fault. It comes on once a target needs it.
+    Faults,
     Futex,
     /// In each target's own text.
     Uprobes,
 }
 
 impl ProbeSet {
-    pub const ALL: [Self; 6] =
-        [Self::Lifecycle, Self::Switches, Self::Tick, Self::Softirqs, Self::Futex, Self::Uprobes];
+    pub const ALL: [Self; 8] = [
+        Self::Lifecycle,
+        Self::Switches,
+        Self::Tick,
+        Self::Softirqs,
+        Self::TimedSleeps,
+        Self::Faults,
+        Self::Futex,
+        Self::Uprobes,
+    ];
 
     pub fn hooks(self) -> &'static [Hook] {
         match self {
-            Self::Lifecycle => &[Hook::SchedProcessExit, Hook::SchedProcessExec],
+            Self::Lifecycle => &[Hook::SchedProcessExit, Hook::SchedProcessExec, Hook::Census],
             // No switch may be seen before its wake can.
             Self::Switches => &[
                 Hook::SchedWakeupNew,
                 Hook::SchedWaking,
                 Hook::SchedSwitch,
                 Hook::SchedMigrateTask,
+                Hook::SignalGenerate,
             ],
-            Self::Tick => &[Hook::Tick, Hook::SignalGenerate],
+            Self::Tick => &[Hook::Tick],
             Self::Softirqs => &[Hook::SoftirqExit],
+            Self::TimedSleeps => &[Hook::TimedSleep],
+            Self::Faults => &[Hook::MajorFault],
             Self::Futex => &[Hook::FutexEnter, Hook::FutexExit],
             Self::Uprobes => &[Hook::Stopm, Hook::Startm, Hook::Handoffp],
         }
@@ -48,14 +63,26 @@ impl ProbeSet {
     }
 
     pub fn is_used_at(self, level: Level) -> bool {
-        level == Level::Full || !matches!(self, Self::Futex | Self::Uprobes)
+        match self {
+            Self::Futex | Self::Uprobes => level == Level::Full,
+            Self::Switches | Self::Softirqs => level != Level::Sampled,
+            Self::TimedSleeps => level == Level::Sampled,
+            Self::Lifecycle | Self::Tick | Self::Faults => true,
+        }
+    }
+
+    /// Whether its cost follows the load, so that the governor can save it.
+    pub fn can_be_shed(self) -> bool {
+        !self.is_used_at(Level::Sampled)
     }
 }
 
 /// Without one of these, verdicts would be wrong. The others only add detail.
 pub fn is_essential(hook: Hook) -> bool {
-    matches!(ProbeSet::of(hook), ProbeSet::Lifecycle | ProbeSet::Switches | ProbeSet::Tick)
-        && !matches!(hook, Hook::SchedMigrateTask | Hook::SignalGenerate)
+    matches!(
+        ProbeSet::of(hook),
+        ProbeSet::Lifecycle | ProbeSet::Switches | ProbeSet::Tick | ProbeSet::TimedSleeps
+    ) && !matches!(hook, Hook::SchedMigrateTask | Hook::SignalGenerate)
 }
 
 #[cfg(test)]

@@ -7,8 +7,8 @@ use crate::{
 };
 use bytemuck::{CheckedBitPattern, checked};
 use gmp_probe_common::{
-    ids::{Address, Tid},
-    kinds::RecordKind,
+    ids::{Address, Tid, Turn},
+    kinds::{Activity, RecordKind},
     records,
     records::{Header, Identity, Lost, ProcRecord, Resume, SchedRecord, SightingRecord, Sightings},
     sums::{Sum, Sums},
@@ -25,7 +25,7 @@ fn front<T: CheckedBitPattern>(bytes: &[u8]) -> Option<(T, &[u8])> {
     Some((checked::try_pod_read_unaligned(front).ok()?, rest))
 }
 
-fn whole<T: CheckedBitPattern>(bytes: &[u8]) -> Option<T> {
+pub fn whole<T: CheckedBitPattern>(bytes: &[u8]) -> Option<T> {
     checked::try_pod_read_unaligned(bytes).ok()
 }
 
@@ -34,6 +34,7 @@ struct ThreadMemory {
     /// Waits for the record that it belongs to, which has the same time.
     stack: Option<(Timestamp, Stack)>,
     last_stack_with_p: Option<Stack>,
+    last_ticked: Option<(Turn, Activity, Stack)>,
     sums: Option<Box<Sums>>,
 }
 
@@ -42,6 +43,7 @@ pub struct Decoder {
     /// None while the process runs no Go program that we have read.
     pub stacks: Option<Stacks>,
     threads: FxHashMap<Tid, ThreadMemory>,
+    last_ticked: [Option<Stack>; Activity::COUNT],
     lost: u64,
 }
 
@@ -57,8 +59,9 @@ impl Decoder {
                 What::Wake(Wake { waker: tid, woken, cause, p: p.known(), new_thread, stack })
             }
             RecordKind::Tick => {
-                let records::Tick { turn, p, activity, preempt_requested, .. } = whole(body)?;
-                let stack = self.stack_for(header);
+                let tick: records::Tick = whole(body)?;
+                let (stack, records::Tick { turn, p, activity, preempt_requested, .. }) =
+                    (self.stack_of_tick(header, tick), tick);
                 What::Tick(Tick { tid, p: p.known(), activity, turn, preempt_requested, stack })
             }
             RecordKind::Sample => {
@@ -85,6 +88,18 @@ impl Decoder {
             RecordKind::Lost => self.new_loss(whole(body)?)?,
             RecordKind::Exit => self.exit(tid),
             RecordKind::Exec => What::Exec,
+            RecordKind::KernelStack => {
+                let names = sanitise(body.split(|byte| *byte == 0).next()?);
+                // Frames that the stack does not have are printed as a null address.
+                let functions =
+                    names.split(' ').filter(|name| *name != "0x0" && !name.starts_with('['));
+                What::KernelStack { tid, functions: functions.map(String::from).collect() }
+            }
+            // These need more than the record.
+            RecordKind::MajorFault
+            | RecordKind::Glimpse
+            | RecordKind::Counters
+            | RecordKind::Alarm => return None,
         })
     }
 
@@ -105,9 +120,26 @@ impl Decoder {
         Some(What::Lost { since, count })
     }
 
-    fn stack_for(&mut self, header: Header) -> Option<Stack> {
+    pub fn stack_for(&mut self, header: Header) -> Option<Stack> {
         let (at, stack) = self.threads.get_mut(&header.tid)?.stack.take()?;
         (at == header.at).then_some(stack)
+    }
+
+    /// For a stack that was skipped, the last one of the same turn stands in, or else the last of the
+    /// same activity. So each stack that was taken weighs as much as the ticks that it stands for.
+    fn stack_of_tick(&mut self, header: Header, tick: records::Tick) -> Option<Stack> {
+        let (taken, alike) =
+            (self.stack_for(header), &mut self.last_ticked[tick.activity as usize]);
+        let own = &mut self.threads.entry(header.tid).or_default().last_ticked;
+        if taken.is_some() || !tick.stack_skipped {
+            *own = taken.clone().map(|stack| (tick.turn, tick.activity, stack));
+            alike.clone_from(&taken);
+            return taken;
+        }
+        let own = own
+            .as_ref()
+            .filter(|(turn, activity, _)| (*turn, *activity) == (tick.turn, tick.activity));
+        own.map(|(.., stack)| stack).or(alike.as_ref()).cloned()
     }
 
     fn sleep(&mut self, header: Header, sleep: records::Sleep) -> Sleep {
@@ -143,11 +175,6 @@ impl Decoder {
         self.threads.entry(tid).or_default().sums = Some(Box::new(*totals));
         Some(What::Sums { tid, sums: Box::new(gain) })
     }
-}
-
-/// The totals that an exit record carries.
-pub fn final_sums(body: &[u8]) -> Option<Sums> {
-    whole(body)
 }
 
 pub fn absence(tid: Tid, record: &Resume) -> Absence {

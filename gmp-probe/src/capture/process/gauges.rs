@@ -1,17 +1,27 @@
 //! The running totals that others keep of a process: its cgroup, its runtime and the kernel.
 
 use crate::{
-    event::{LatencyBucket, Quota, What},
+    event::{GcState, LatencyBucket, Quota, What},
     target::{
         Target,
-        process::{CpuQuota, Process, ProcessError},
+        process::{CpuQuota, MemoryLimits, Process, ProcessError},
     },
 };
-use gmp_probe_common::time::Nanos;
+use gmp_probe_common::time::{Nanos, Timestamp};
 use std::mem;
+
+/// A memory limit is seldom changed, and looking it up takes a dozen files.
+const MEMORY_REFRESH_PERIOD: Nanos = Nanos::from_secs(30);
+const MEMORY_READING_GAP: Nanos = Nanos::from_millis(200);
 
 pub struct Gauges {
     quota: CpuQuota,
+    memory: MemoryLimits,
+    memory_refreshed_at: Timestamp,
+    memory_read_at: Timestamp,
+    /// Its memory limit has been hit.
+    pub is_short_of_memory: bool,
+    gc: Option<GcState>,
     latencies: Vec<LatencyBucket>,
     cpu_time: Nanos,
 }
@@ -19,7 +29,19 @@ pub struct Gauges {
 impl Gauges {
     pub fn open(process: &Process, target: Option<&Target>) -> Result<Self, ProcessError> {
         let latencies = target.and_then(Target::time_to_run).unwrap_or_default();
-        Ok(Self { quota: CpuQuota::open(process), latencies, cpu_time: process.cpu_time()? })
+        let (quota, cpu_time) = (CpuQuota::open(process), process.cpu_time()?);
+        let (memory, memory_refreshed_at, memory_read_at, is_short_of_memory, gc) =
+            Default::default();
+        Ok(Self {
+            quota,
+            memory,
+            memory_refreshed_at,
+            memory_read_at,
+            is_short_of_memory,
+            gc,
+            latencies,
+            cpu_time,
+        })
     }
 
     pub fn has_cpu_limit(&self) -> bool {
@@ -34,6 +56,26 @@ impl Gauges {
     pub fn quota(&mut self) -> What {
         let (limit, visible) = (self.quota.limit().cloned(), self.quota.is_visible());
         What::Quota(Box::new(Quota { limit, visible, throttling: self.quota.read() }))
+    }
+
+    /// A reading, if the limit has been hit since the last or is due to be looked up again.
+    pub fn memory_news(&mut self, process: &Process, now: Timestamp) -> Option<What> {
+        if self.memory_refreshed_at.known().is_none_or(|at| now - at >= MEMORY_REFRESH_PERIOD) {
+            self.memory_refreshed_at = now;
+            self.memory.refresh(process);
+        } else if now - self.memory_read_at < MEMORY_READING_GAP || !self.memory.was_hit() {
+            return None;
+        } else {
+            self.is_short_of_memory = true;
+        }
+        self.memory_read_at = now;
+        Some(What::Memory(Box::new(self.memory.read()?)))
+    }
+
+    /// A reading, if it differs from the last.
+    pub fn gc_news(&mut self, target: &Target) -> Option<What> {
+        let state = target.gc_state()?;
+        (self.gc.replace(state) != Some(state)).then(|| What::Gc(Box::new(state)))
     }
 
     /// Since the last call.

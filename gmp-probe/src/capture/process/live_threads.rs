@@ -21,6 +21,7 @@ impl LiveThreads {
             What::Thread { tid, .. } | What::Sums { tid, .. } => _ = self.living.insert(*tid),
             What::Sleep(sleep) => _ = self.living.insert(sleep.tid),
             What::Resume(absence) => _ = self.living.insert(absence.tid),
+            What::Counters(counters) => _ = self.living.insert(counters.tid),
             What::Tick(tick) => _ = self.living.insert(tick.tid),
             What::Wake(wake) => self.living.extend([wake.waker, wake.woken]),
             What::Exit { tid } => {

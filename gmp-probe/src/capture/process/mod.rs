@@ -1,7 +1,10 @@
 //! One watched process, from attach through any exec to its end.
 
+mod census;
 pub mod decode;
+mod fault_sites;
 mod gauges;
+mod glimpses;
 mod live_threads;
 mod seed;
 mod stacks;
@@ -13,7 +16,7 @@ use super::{
         programs::Programs,
         tables::{Admission, Tables},
     },
-    budget::governor,
+    budget::levers,
     goroutines::{SamplerThread, Sampling},
     probes::tick::TickPlan,
 };
@@ -26,8 +29,11 @@ use crate::{
     },
 };
 use anyhow::Result;
+use census::Census;
 use decode::Decoder;
+use fault_sites::FaultSites;
 use gauges::Gauges;
+use glimpses::Glimpses;
 use gmp_probe_common::{
     ids::Pid,
     kinds::RecordKind,
@@ -66,11 +72,15 @@ pub struct Watched {
     /// The hooks come off one by one, so later records would tell half-truths.
     cut_at: Option<Timestamp>,
     decoder: Decoder,
+    glimpses: Glimpses,
+    pub census: Census,
+    fault_sites: FaultSites,
     live_threads: LiveThreads,
     gauges: Gauges,
     sampling: Arc<Sampling>,
     preempt_signals: u64,
     last_record: Timestamp,
+    last_round: Timestamp,
     last_exit: Timestamp,
     leader_exit: Timestamp,
     last_exec: Timestamp,
@@ -93,15 +103,22 @@ impl Watched {
             slot,
             admission: None,
             code: Code::Other,
-            config: TargetConfig { sampling: governor::sampling(level), ..TargetConfig::default() },
+            config: TargetConfig {
+                sampling: levers::sampling(level, 0),
+                ..TargetConfig::default()
+            },
             coverage: Coverage::NOTHING,
             cut_at: None,
             decoder: Decoder::default(),
+            glimpses: Glimpses::default(),
+            census: Census::default(),
+            fault_sites: FaultSites::default(),
             live_threads: LiveThreads::default(),
             gauges: Gauges::open(&process, target.as_ref())?,
             sampling,
             preempt_signals: 0,
             last_record: Timestamp::NEVER,
+            last_round: Timestamp::NEVER,
             last_exit: Timestamp::NEVER,
             leader_exit: Timestamp::NEVER,
             last_exec: Timestamp::NEVER,
@@ -135,6 +152,10 @@ impl Watched {
 
     pub fn is_ending(&self, now: Timestamp) -> bool {
         now - self.leader_exit < USUAL_TEARDOWN
+    }
+
+    pub fn is_short_of_memory(&self) -> bool {
+        self.gauges.is_short_of_memory
     }
 
     pub fn has_cpu_limit(&self) -> bool {
@@ -176,6 +197,10 @@ impl Watched {
         host.unix_time = read_clock(ClockId::Realtime);
         self.send(at, What::Start(Box::new(host)), sink);
         self.read_quota(at, sink);
+        self.gauges
+            .memory_news(&self.process, at)
+            .into_iter()
+            .for_each(|it| self.send(at, it, sink));
         self.introduce(at, sink);
         Ok(())
     }
@@ -212,6 +237,7 @@ impl Watched {
             .into_iter()
             .for_each(|program| self.send(at, What::Program(Box::new(program)), sink));
         self.cover(scheduler, at, sink);
+        self.read_gc(at, sink);
         if let Code::Go(target, sampler) = &mut self.code {
             let started = SamplerThread::start(target.clone(), self.sampling.clone());
             *sampler =
@@ -226,8 +252,7 @@ impl Watched {
     }
 
     fn cover(&mut self, scheduler: bool, at: Timestamp, sink: &mut impl Sink) {
-        let is_summing = self.config.sampling.sum_below > Nanos::ZERO;
-        let sleeps = if is_summing { SleepsSeen::Notable } else { SleepsSeen::All };
+        let sleeps = levers::sleeps_seen(self.config.sampling);
         self.announce(Coverage { sleeps, scheduler }, at, sink);
     }
 
@@ -243,6 +268,7 @@ impl Watched {
 
     pub fn lose_sight(&mut self, at: Timestamp, sink: &mut impl Sink) {
         self.decoder.forget_threads();
+        (self.glimpses, self.census) = Default::default();
         self.announce(Coverage::NOTHING, at, sink);
     }
 
@@ -288,30 +314,40 @@ impl Watched {
         Ok(Ok(self.target()))
     }
 
-    pub fn set_level(
-        &mut self,
-        tables: &mut Tables,
-        level: Level,
-        now: Timestamp,
-        sink: &mut impl Sink,
-    ) -> Result<()> {
-        self.config.sampling = governor::sampling(level);
-        self.cover(self.coverage.scheduler, now, sink);
+    pub fn set_level(&mut self, tables: &mut Tables, level: Level) -> Result<()> {
+        self.config.sampling = levers::sampling(level, self.config.sampling.epoch);
         tables.configure(self.slot, self.config)
+    }
+
+    pub fn announce_level(&mut self, now: Timestamp, sink: &mut impl Sink) {
+        (self.glimpses, self.census) = Default::default();
+        self.cover(self.coverage.scheduler, now, sink);
     }
 
     pub fn receive(&mut self, header: Header, body: &[u8], sink: &mut impl Sink) {
         if self.cut_at.is_some_and(|cut| header.at >= cut) {
             return;
         }
+        if header.kind == RecordKind::Counters {
+            return self.receive_totals(header, body, sink);
+        }
         self.last_record = header.at;
         match header.kind {
+            RecordKind::Glimpse => return self.receive_glimpse(header, body, sink),
+            RecordKind::MajorFault => {
+                let name = decode::whole(body)
+                    .and_then(|it| self.fault_sites.name(it, &self.process, header.at));
+                name.into_iter()
+                    .for_each(|mapping| self.send(header.at, What::MajorFault { mapping }, sink));
+            }
             RecordKind::Exit => {
+                self.glimpses.forget(header.tid);
+                self.census.forget(header.tid);
                 self.last_exit = header.at;
                 if header.urgent {
                     self.leader_exit = header.at;
                 }
-                let totals = decode::final_sums(body);
+                let totals = decode::whole(body);
                 if let Some(sums) = totals.and_then(|it| self.decoder.new_sums(header.tid, &it)) {
                     self.send(header.at, sums, sink);
                 }
@@ -323,6 +359,37 @@ impl Watched {
         }
         if let Some(what) = self.decoder.decode(header, body) {
             self.send(header.at, what, sink);
+        }
+    }
+
+    fn receive_totals(&mut self, header: Header, body: &[u8], sink: &mut impl Sink) {
+        if self.coverage.sleeps == SleepsSeen::Glimpsed
+            && let Some(totals) = decode::whole(body)
+        {
+            for what in self.census.events(header.tid, totals, header.at).into_iter().flatten() {
+                self.last_record = header.at;
+                self.send(header.at, what, sink);
+            }
+        }
+    }
+
+    fn receive_glimpse(&mut self, header: Header, body: &[u8], sink: &mut impl Sink) {
+        let (stack, is_wanted) =
+            (self.decoder.stack_for(header), self.coverage.sleeps == SleepsSeen::Glimpsed);
+        let Some(glimpse) = decode::whole(body).filter(|_| is_wanted) else { return };
+        for Event { at, what } in
+            self.glimpses.events(header.tid, header.at, glimpse, stack).into_iter().flatten()
+        {
+            self.census.note_told(&what, at);
+            self.send(at, what, sink);
+        }
+    }
+
+    fn read_gc(&mut self, now: Timestamp, sink: &mut impl Sink) {
+        if let Code::Go(target, _) = &self.code
+            && let Some(state) = self.gauges.gc_news(target)
+        {
+            self.send(now, state, sink);
         }
     }
 
@@ -351,7 +418,8 @@ impl Watched {
             self.send(now, sums, sink);
         }
         let absence = decode::absence(thread.tid, &thread.absence);
-        if thread.off_cpu && absence.left_at + shortest <= now {
+        let is_current = thread.epoch == self.config.sampling.epoch as u32;
+        if is_current && thread.off_cpu && absence.left_at + shortest <= now {
             self.send(now, What::StillAway(absence), sink);
         }
     }
@@ -368,6 +436,13 @@ impl Watched {
         }
         if self.has_cpu_limit() && self.last_record > self.quota_read_at {
             self.read_quota(now, sink);
+        }
+        if self.last_record > mem::replace(&mut self.last_round, now) {
+            // A program that exits takes its figures with it, so they are read often.
+            self.read_gc(now, sink);
+            if let Some(reading) = self.gauges.memory_news(&self.process, now) {
+                self.send(now, reading, sink);
+            }
         }
         self.send(now, What::Clock, sink);
     }
@@ -437,6 +512,7 @@ impl Watched {
             self.send(now, loss, sink);
         }
         self.pass_on_samples(sink);
+        self.read_gc(now, sink);
         self.read_quota(now, sink);
         let at = if ending == Ending::TargetExited {
             self.last_exit.known().unwrap_or(now)

@@ -30,11 +30,15 @@ impl Stacks {
         if let Some(known) = self.cache.get(words) {
             return Some(known.clone());
         }
-        let &[Address(searched_bytes), leaf_return, leaf, ..] = words else { return None };
+        let &[Address(searched_bytes), leaf_return, created_at, leaf, ..] = words else {
+            return None;
+        };
         // A link inside the leaf's own frame is left over from an earlier call.
         let stale = (1..self.symboliser.frame_bytes(leaf).into()).contains(&searched_bytes);
-        let pcs = if stale { &words[2..3] } else { &words[2..] };
-        let stack = self.symbolise(&RawStack { pcs, leaf_return })?;
+        let pcs = if stale { &words[3..4] } else { &words[3..] };
+        let mut frames = self.symboliser.frames(&RawStack { pcs, leaf_return });
+        self.symboliser.add_creator(&mut frames, created_at);
+        let stack = Stack::new(frames)?;
         self.cache.put(words.into(), stack.clone());
         Some(stack)
     }

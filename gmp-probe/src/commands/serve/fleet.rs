@@ -82,6 +82,11 @@ impl<'r> Fleet<'r> {
         }
     }
 
+    /// Whether, since the last call, work has waited in some process for long enough to be a problem.
+    pub fn take_new_stalls(&mut self) -> bool {
+        self.members.values_mut().fold(false, |any, it| it.observer.0.take_suspicion() | any)
+    }
+
     pub fn has_recording_due(&self, pid: Pid) -> bool {
         self.members.get(&pid).and_then(|it| it.observer.1.as_ref()).is_some_and(Flight::is_due)
     }

@@ -104,8 +104,7 @@ async fn serve(args: &Args, mut fleet: Fleet<'_>) -> Result<()> {
     let named = open_named(args.pid.iter().flat_map(|pids| &pids.0)).await?;
     let targets = if args.all { args.max_processes } else { named.len().try_into()? };
     let options = args.tracing.options(Capacity { targets, threads: MAX_THREADS });
-    // No metric comes from the uprobes and futex hooks.
-    let mut collector = Collector::start(Options { detail: false, ..options })?;
+    let mut collector = Collector::start(Options { on_standby: true, ..options })?;
     for target in named {
         let is_watched = watch(target, &mut collector, &mut fleet)?;
         fleet.exporter.unwatched.failed += usize::from(!is_watched);
@@ -131,6 +130,9 @@ async fn serve(args: &Args, mut fleet: Fleet<'_>) -> Result<()> {
             }
         }
         collector.collect(&mut fleet.sink())?;
+        if fleet.take_new_stalls() {
+            collector.look_closer();
+        }
         for (pid, refusal) in collector.take_refusals() {
             if args.all {
                 // The discovery takes it from here.

@@ -29,6 +29,8 @@ use std::{
     ffi::OsString,
     path,
     path::{Path, PathBuf},
+    sync::mpsc,
+    thread,
     time::Duration,
 };
 use tokio::time::Instant;
@@ -99,6 +101,8 @@ async fn watch(args: Args) -> Result<Status> {
         open_router(&args, Criteria { threshold: options.threshold, trigger: args.until })?;
     let mut signals = StopSignals::listen()?;
     let (mut collector, pid, child) = if args.program.is_empty() {
+        let _attaching =
+            say_if_slow("Attaching; this takes a while on a host that is short of CPU");
         let target = open_once_started(args.selection.resolve()?).await?;
         go_command::refuse_target(&target)?;
         let pid = target.process().pid();
@@ -161,6 +165,18 @@ async fn watch(args: Args) -> Result<Status> {
     let has_crashed =
         child.map(program::take_leave).transpose()?.is_some_and(|it| it == Status::Failed);
     Ok(if ran_its_course && has_crashed { status.max(Status::Failed) } else { status })
+}
+
+/// Says it after a second, unless the result has been dropped by then.
+fn say_if_slow(message: &'static str) -> mpsc::Sender<()> {
+    let (pending, done) = mpsc::channel();
+    // Without a thread it goes unsaid.
+    _ = thread::Builder::new().spawn(move || {
+        if done.recv_timeout(Duration::from_secs(1)) == Err(mpsc::RecvTimeoutError::Timeout) {
+            say!("{message}");
+        }
+    });
+    pending
 }
 
 /// Says that the probes are live, and returns a bar that shows only on a terminal.

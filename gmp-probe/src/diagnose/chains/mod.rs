@@ -14,7 +14,7 @@ use crate::{
         goroutines::{Bottleneck, Chain, End, Goroutines, Link, classes},
     },
     report::{
-        ChainLink, Culprit, Delay, Finding, Harm, Occupied, Severity, Share, Spread, Waiting, Worst,
+        ChainLink, Culprit, Finding, Harm, Occupied, Severity, Share, Spread, Waiting, Worst,
     },
 };
 use blame::Blame;
@@ -25,27 +25,39 @@ const MAX_FINDINGS: usize = 8;
 /// What the waits are judged against.
 #[derive(Clone, Copy)]
 pub struct Setting {
-    criteria: Criteria,
-    start: Timestamp,
+    pub criteria: Criteria,
+    pub start: Timestamp,
     /// For how long the scheduler or the machine held goroutines up, which makes any wait longer.
-    stalled: Nanos,
+    pub stalled: Nanos,
 }
 
-impl Setting {
-    pub fn new(criteria: Criteria, start: Timestamp, delay: Delay) -> Self {
-        Self {
-            criteria,
-            start,
-            stalled: delay.findings + delay.host + delay.collector + delay.unexplained,
+/// Each most harmful first.
+#[derive(Default)]
+pub struct Found {
+    pub own: Vec<Finding>,
+    /// The stalls account for these, so they are only notes.
+    pub prolonged: Vec<Finding>,
+}
+
+pub fn findings(goroutines: &Goroutines, setting: Setting) -> Found {
+    let mut found = Found::default();
+    for bottleneck in goroutines.bottlenecks() {
+        let blame = Blame::of(bottleneck);
+        match finding(bottleneck, &blame, goroutines, setting) {
+            Some(finding) if !severity::is_echo(bottleneck, &blame, setting.stalled) => {
+                found.own.push(finding)
+            }
+            Some(mut finding) if finding.is_problem() => {
+                finding.evidence.push(advice::ECHO.into());
+                found.prolonged.push(Finding { severity: Severity::Note, ..finding });
+            }
+            _ => {}
         }
     }
+    Found { own: distinct(found.own), prolonged: distinct(found.prolonged) }
 }
 
-/// Most harmful first.
-pub fn findings(goroutines: &Goroutines, setting: Setting) -> Vec<Finding> {
-    let bottlenecks = goroutines.bottlenecks().iter();
-    let mut findings: Vec<_> =
-        bottlenecks.filter_map(|it| finding(it, goroutines, setting)).collect();
+fn distinct(mut findings: Vec<Finding>) -> Vec<Finding> {
     findings.sort_by(Finding::by_harm);
     // Lines that wait for one holder, but never at the same time, make separate bottlenecks.
     let mut distinct = Vec::<Finding>::new();
@@ -56,10 +68,7 @@ pub fn findings(goroutines: &Goroutines, setting: Setting) -> Vec<Finding> {
         match distinct.iter_mut().find(is_same) {
             Some(first) => {
                 first.delay.total += finding.delay.total;
-                if let (Some(sum), Some(more)) = (&mut first.harm, finding.harm) {
-                    sum.mean_waiting += more.mean_waiting;
-                    sum.share_of_time = sum.share_of_time.max(more.share_of_time);
-                }
+                first.harm = first.harm.with(finding.harm);
             }
             None => distinct.push(finding),
         }
@@ -68,25 +77,16 @@ pub fn findings(goroutines: &Goroutines, setting: Setting) -> Vec<Finding> {
     distinct
 }
 
-/// Puts these among the scheduler's findings, whose own order stays as it is.
-pub fn merge(findings: &mut Vec<Finding>, of_goroutines: Vec<Finding>) {
-    for finding in of_goroutines {
-        let place = findings.iter().position(|other| finding.by_harm(other).is_lt());
-        findings.insert(place.unwrap_or(findings.len()), finding);
-    }
-}
-
-fn finding(bottleneck: &Bottleneck, goroutines: &Goroutines, setting: Setting) -> Option<Finding> {
+fn finding(
+    bottleneck: &Bottleneck,
+    blame: &Blame,
+    goroutines: &Goroutines,
+    setting: Setting,
+) -> Option<Finding> {
     let (kind, sampled) = (bottleneck.kind(), goroutines.sampled());
     let has_bystanders = severity::holds_up_bystanders(bottleneck, goroutines);
     let severity = severity::of(bottleneck, sampled, has_bystanders, setting.criteria)?;
     let victim = classes(bottleneck.victims.iter(), |link| &link.frame).first()?.example;
-    let blame = Blame::of(bottleneck);
-    let is_echo = severity::is_echo(bottleneck, &blame, setting.stalled);
-    if is_echo && severity == Severity::Note {
-        return None;
-    }
-
     let bystanders = classes(bottleneck.bystanders.iter(), |link| &link.frame);
     let bystander = bystanders.first().filter(|_| has_bystanders).map(|class| class.example);
     let waiting =
@@ -94,16 +94,19 @@ fn finding(bottleneck: &Bottleneck, goroutines: &Goroutines, setting: Setting) -
     let mut chain: Vec<_> = bystander.into_iter().chain([victim]).map(link).collect();
     chain.extend(blame.chain.into_iter().flat_map(holders));
     let culprit = blame.suspects.first();
-    let mut evidence = advice::evidence(bottleneck, &blame, bystander.is_some());
-    evidence.extend(is_echo.then(|| advice::ECHO.into()));
-    let summary = advice::summary(bottleneck, &blame, &chain, has_bystanders);
-    let severity = if is_echo { Severity::Note } else { severity };
+    let evidence = advice::evidence(bottleneck, blame, bystander.is_some());
+    let summary = advice::summary(bottleneck, blame, &chain, has_bystanders);
+    let outline =
+        Finding::new(kind, severity, &summary, culprit.map(|it| Culprit::from(it.frame.clone())));
     Some(Finding {
-        harm: Some(Harm {
+        harm: Harm {
             share_of_time: bottleneck.time.share_of(sampled),
             mean_waiting: waiting / sampled.as_secs_f64(),
             mean_waiting_error: bottleneck.error(goroutines),
-        }),
+        },
+        caller: culprit
+            .and_then(|it| Some(it.frame).filter(|it| it.is_own()).or(it.link.stack.caller()))
+            .cloned(),
         episodes: bottleneck.episodes,
         delay: Spread {
             max: bottleneck.longest,
@@ -128,9 +131,9 @@ fn finding(bottleneck: &Bottleneck, goroutines: &Goroutines, setting: Setting) -
             steps: Vec::new(),
         }),
         evidence,
-        advice: advice::remedies(kind, &blame, &chain),
+        advice: advice::remedies(kind, blame, &chain),
         chain,
-        ..Finding::new(kind, severity, &summary, culprit.map(|it| Culprit::from(it.frame.clone())))
+        ..outline
     })
 }
 

@@ -2,6 +2,7 @@
 
 use super::blame::Blame;
 use crate::{
+    diagnose::toll::{GRAVE_FACTOR, PROBLEM_SHARE},
     event::{Criteria, goroutines::Doing},
     model::{
         Kind,
@@ -13,11 +14,10 @@ use gmp_probe_common::time::Nanos;
 
 /// Fewer samples than this may all be of one hiccup.
 const FEWEST_SAMPLES: u64 = 3;
-const NOTABLE_SHARE: f64 = 0.02;
 const LARGE_SHARE: f64 = 0.1;
 const NOTABLE_MEAN: f64 = 0.1;
-const LONG_FACTOR: u64 = 10;
-const GRAVE_FACTOR: u64 = 100;
+/// One wait of this many thresholds is a problem however few share it.
+const HANG_FACTOR: u64 = 100;
 /// Calls that are slow for more of the time than this leave too little of it to compare with.
 const CONSTANT_SHARE: f64 = 0.7;
 /// A bottleneck is an echo of stalls if it lasts at most this many times as long as they do.
@@ -33,9 +33,9 @@ pub fn of(
     let mean = |weight: f64| weight / sampled.as_secs_f64();
     let (all, requests) = (mean(bottleneck.lasting), mean(bottleneck.lasting_in_requests));
     let share = if samples < FEWEST_SAMPLES { 0.0 } else { bottleneck.time.share_of(sampled) };
-    let is_long = longest >= criteria.threshold * LONG_FACTOR;
-    let is_grave = longest >= criteria.trigger.unwrap_or(criteria.threshold * GRAVE_FACTOR);
-    let is_notable = share >= NOTABLE_SHARE || is_long;
+    let is_long = longest >= criteria.threshold * GRAVE_FACTOR;
+    let is_grave = longest >= criteria.trigger.unwrap_or(criteria.threshold * HANG_FACTOR);
+    let is_notable = share >= PROBLEM_SHARE || is_long;
     let is_of_requests = requests * 2.0 >= all;
     let hurts_requests = (requests >= NOTABLE_MEAN && is_notable)
         || (is_of_requests && (share >= LARGE_SHARE || is_grave));
@@ -46,7 +46,7 @@ pub fn of(
         Kind::SlowFileIo => {
             let long_share = bottleneck.time_in_long_waits.share_of(sampled);
             let is_slow = long_share >= LARGE_SHARE || is_grave;
-            if !(is_slow || (hurts_requests && long_share >= NOTABLE_SHARE)) {
+            if !(is_slow || (hurts_requests && long_share >= PROBLEM_SHARE)) {
                 return None;
             }
             hurts_requests || has_bystanders
@@ -74,8 +74,8 @@ pub fn holds_up_bystanders(bottleneck: &Bottleneck, goroutines: &Goroutines) -> 
 pub fn is_echo(bottleneck: &Bottleneck, blame: &Blame, stalled: Nanos) -> bool {
     let root = blame.chain.and_then(|chain| chain.links.last()).map(|link| link.doing);
     let factor = match root {
-        // A stall counts only its longest wait, though a holder may have to wait again and again.
-        Some(Doing::Runnable | Doing::Runtime) => ECHO_FACTOR * LONG_FACTOR,
+        // Such a holder also waits again and again for less than the threshold.
+        Some(Doing::Runnable | Doing::Runtime) => ECHO_FACTOR * GRAVE_FACTOR,
         // No stall makes a sleep, a disk or a peer slow, so these are in doubt only if brief.
         Some(Doing::Sleep | Doing::File | Doing::PipeWrite | Doing::Reply) => 1,
         _ => ECHO_FACTOR,

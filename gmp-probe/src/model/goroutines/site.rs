@@ -12,13 +12,6 @@ pub fn site(stack: &Stack) -> &Arc<Frame> {
 /// The same, leaving out the frames inside the one at `index`.
 pub fn site_from(stack: &Stack, index: usize) -> &Arc<Frame> {
     let outer = stack.frames().get(index..).unwrap_or_default();
-    let mut program = outer.iter().filter(|frame| frame.origin == Origin::Program);
-    let own = program.clone().find(|frame| !is_dependency(frame));
-    own.or_else(|| program.next()).unwrap_or_else(|| stack.culprit())
-}
-
-/// By where Go's modules, a vendor folder and Debian's packages keep other people's code.
-fn is_dependency(frame: &Frame) -> bool {
-    ["@v", "vendor/", "/usr/share/gocode/"].iter().any(|it| frame.file.contains(it))
-        || frame.function.starts_with("golang.org/x/")
+    let program = || outer.iter().find(|frame| frame.origin == Origin::Program);
+    outer.iter().find(|frame| frame.is_own()).or_else(program).unwrap_or_else(|| stack.culprit())
 }

@@ -39,6 +39,10 @@ pub struct Scheduler {
     tick_period: Nanos,
     /// From ticks.
     pub spinning: Nanos,
+    pub in_c: Nanos,
+    pub forking: Nanos,
+    /// In all the Ps' queues, as each was last seen.
+    queued: u32,
     pub global_queue: QueueUse,
 }
 
@@ -51,6 +55,9 @@ impl Scheduler {
             started_at,
             tick_period,
             spinning: Nanos::ZERO,
+            in_c: Nanos::ZERO,
+            forking: Nanos::ZERO,
+            queued: 0,
             global_queue: QueueUse::default(),
         }
     }
@@ -133,8 +140,13 @@ impl Scheduler {
     }
 
     pub(super) fn tick(&mut self, tick: &Tick, resumed_at: Timestamp, at: Timestamp) {
-        if tick.activity == Activity::Spinning {
-            self.spinning += self.tick_period;
+        match tick.activity {
+            Activity::Spinning => self.spinning += self.tick_period,
+            Activity::Cgo => self.in_c += self.tick_period,
+            _ if tick.stack.as_ref().is_some_and(|it| it.is_in_syscall() && it.is_forking()) => {
+                self.forking += self.tick_period
+            }
+            _ => {}
         }
         if let Some(timeline) = self.proc_mut(tick.p) {
             timeline.tick(tick, resumed_at, at);
@@ -158,7 +170,9 @@ impl Scheduler {
             progress.restarted |=
                 paused_since.is_some_and(|since| has_run_since_stopping(timeline, proc, since));
             progress.scheduled |= proc.schedtick != timeline.seen.schedtick;
+            let queued_before = timeline.queue_len();
             timeline.observe(proc, &sample.sched, holder_of(proc), at);
+            self.queued = self.queued - queued_before + proc.queue_len();
         }
         progress
     }
@@ -172,14 +186,17 @@ impl Scheduler {
     ) -> Option<Pause> {
         let Sample { sched, procs, .. } = sample;
         self.global_queue.note(sched.global_len, sched.occasion == Occasion::Tick);
-        self.world.observe(sched, procs.iter().any(|proc| proc.queue_len() > 0), restarted, at)
+        let is_queued = procs.iter().any(|proc| proc.queue_len() > 0);
+        self.world.observe(sched, if is_queued { self.queued } else { 0 }, restarted, at)
     }
 
     /// Whether the last sample still holds, since no thread but `arriving` can run Go code.
     #[inline]
-    pub(super) fn is_frozen(&self, arriving: Option<Tid>) -> bool {
+    pub(super) fn is_frozen(&self, arriving: Option<Tid>, sees_handoffs: bool) -> bool {
         let arriving = arriving.unwrap_or(Tid::NONE);
-        self.world.is_crowded() && self.procs().iter().all(|it| it.is_frozen(arriving))
+        let is_frozen =
+            |it: &ProcTimeline| it.is_frozen(arriving) && (sees_handoffs || it.current().asleep);
+        self.world.is_crowded() && self.procs().iter().all(is_frozen)
     }
 
     pub(super) fn expire(&mut self, now: Timestamp) {

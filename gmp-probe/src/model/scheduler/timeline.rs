@@ -195,7 +195,8 @@ impl ProcTimeline {
         let state = match tick.activity {
             _ if is_raw => ProcState::RawSyscall,
             Activity::Cgo if slow_calls => ProcState::Cgo,
-            Activity::Syscall if slow_calls => ProcState::Syscall,
+            // A socket write is often met by one tick, but keeps nobody waiting unless it lasts.
+            Activity::Syscall if calls == 1 => ProcState::Syscall,
             _ => ProcState::Running,
         };
         let from = (at - self.tick_period).max(resumed_at).max(self.settled_at).min(at);

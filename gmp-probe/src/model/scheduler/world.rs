@@ -45,8 +45,8 @@ impl Pause {
 pub(in crate::model) struct Look {
     pub at: Timestamp,
     pub p_free: bool,
-    /// Some work was waiting, if only briefly.
-    pub backlog: bool,
+    /// How much work was waiting, if only briefly.
+    pub backlog: u32,
     pub searching: bool,
     pub polling: bool,
     pub sysmon_asleep: bool,
@@ -94,7 +94,7 @@ impl World {
     pub fn observe(
         &mut self,
         sched: &Sched,
-        queued: bool,
+        queued: u32,
         restarted: bool,
         at: Timestamp,
     ) -> Option<Pause> {
@@ -125,7 +125,9 @@ impl World {
         self.looks.push_back(Look {
             at,
             p_free: !sched.is_crowded(),
-            backlog: queued || sched.global_len > 0 || sched.unpolled.known().is_some(),
+            backlog: queued
+                .saturating_add(sched.global_len)
+                .max(sched.unpolled.known().is_some().into()),
             searching: sched.spinning > 0,
             polling: sched.polling,
             sysmon_asleep: sched.sysmon_asleep,
@@ -197,17 +199,26 @@ impl World {
             .looks
             .range(..until)
             .rev()
-            .take_while(|look| look.at >= window.from && look.backlog && !look.p_free);
+            .take_while(|look| look.at >= window.from && look.backlog > 0 && !look.p_free);
         run.last().map_or(window.to, |look| look.at)
     }
 
     /// For how much of `window` the latest look passed `test`.
     pub fn time_when(&self, window: Interval, test: impl Fn(&Look) -> bool) -> Nanos {
+        self.spans(window).filter(|(look, _)| test(look)).map(|(_, span)| span).sum()
+    }
+
+    /// The time that goroutines spent in the queues during `window`, summed over them.
+    pub fn time_queued(&self, window: Interval) -> Nanos {
+        self.spans(window).map(|(look, span)| span * look.backlog.into()).sum()
+    }
+
+    /// Each look, with the part of `window` in which it was the latest.
+    fn spans(&self, window: Interval) -> impl Iterator<Item = (&Look, Nanos)> {
         let first = self.looks.partition_point(|look| look.at <= window.from).saturating_sub(1);
-        let looks = self.looks.range(first..).take_while(|look| look.at < window.to);
+        let looks = self.looks.range(first..).take_while(move |look| look.at < window.to);
         let ends = self.looks.iter().skip(first + 1).map(|next| next.at).chain([window.to]);
-        let passed = looks.zip(ends).filter(|(look, _)| test(look));
-        passed.map(|(look, to)| window.overlap(Interval::new(look.at, to))).sum()
+        looks.zip(ends).map(move |(look, to)| (look, window.overlap(Interval::new(look.at, to))))
     }
 
     pub fn forget_before(&mut self, horizon: Timestamp) {

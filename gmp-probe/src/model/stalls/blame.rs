@@ -3,13 +3,14 @@
 //! Causes outside the runtime come first, since what the Ps seem to do under them is only an echo.
 
 use super::{
-    Cause, Kind, Suspect, Sysmon,
+    Cause, Journal, Kind, Suspect, Sysmon,
     charge::{Charge, Tally},
 };
 use crate::{
-    event::{Host, Neighbour, Stack},
+    event::{Host, Neighbour, RuntimeWork, Stack},
     model::{
-        Cpus, Interval, ProcSpan, ProcState, ProcTimeline, Scheduler, Sight, Wait, Work,
+        Cpus, Gc, Interval, Memory, ProcSpan, ProcState, ProcTimeline, Scheduler, Sight, Wait,
+        Work,
         cpu::{CpuUser, CpuWait},
         scheduler::Look,
         waits::Waiters,
@@ -17,7 +18,7 @@ use crate::{
 };
 use gmp_probe_common::{
     ids::{PId, Turn},
-    time::Nanos,
+    time::{Nanos, Timestamp},
 };
 
 /// Where no limit is known.
@@ -27,6 +28,9 @@ const BRISK_ROUNDS: u64 = 8;
 /// A stall is judged up to a second after it began.
 const YIELD_MEMORY: Nanos = Nanos::from_secs(2);
 
+/// sysmon takes a P back from a call at its second look.
+const LONGEST_RETAKE: Nanos = Nanos::from_millis(20);
+
 /// All that blame depends on.
 pub(in crate::model) struct Evidence<'a> {
     pub host: &'a Host,
@@ -35,10 +39,17 @@ pub(in crate::model) struct Evidence<'a> {
     pub scheduler: &'a Scheduler,
     pub cpus: &'a Cpus,
     pub waiters: &'a Waiters,
+    pub gc: &'a Gc,
+    pub memory: &'a Memory,
+    pub journal: &'a Journal,
 }
 
 impl Evidence<'_> {
     pub(super) fn blame(&self, wait: &Wait) -> Charge {
+        self.overrule(self.nearest_cause(wait), wait)
+    }
+
+    fn nearest_cause(&self, wait: &Wait) -> Charge {
         let window = wait.during;
         let waits_for_cpu = || self.cpus.waits_during(window).filter(|it| it.does_work);
         let throttled =
@@ -50,6 +61,8 @@ impl Evidence<'_> {
             self.quota_spenders(window)
         } else if wait.work == Work::Thread {
             self.cpu_users(window, waits_for_cpu().filter(|it| Some(it.tid) == wait.tid))
+        } else if wait.work == Work::Assist {
+            Charge::new(Cause::Found(Kind::GcPressure))
         } else if window.is_mostly(window.covered_by(pauses)) {
             self.world_holders(window)
         } else if !window.is_mostly(self.scheduler.world.time_when(window, |look| look.p_free)) {
@@ -146,8 +159,16 @@ impl Evidence<'_> {
             .iter()
             .flat_map(|it| unpreemptible_turns(it, wait.during))
             .collect();
+        let is_glimpsed = self.sight.has_glimpsed_since(wait.during.from);
         let judge = |extent, span: &ProcSpan| {
+            let work = span.stack.as_ref().and_then(Stack::runtime_work);
             let kind = match span.state {
+                // Whoever runs meets ticks, so this holder was away, and was not among those glimpsed.
+                ProcState::Running if is_glimpsed && span.stack.is_none() => {
+                    return Some((Cause::Unexplained, None));
+                }
+                ProcState::Running if work.is_some_and(RuntimeWork::is_gc) => Kind::GcPressure,
+                ProcState::Running if work == Some(RuntimeWork::Timers) => Kind::UnpreemptibleCode,
                 ProcState::Running if stubborn.contains(&span.turn) => Kind::UnpreemptibleCode,
                 // The scheduler only does what goroutines ask of it.
                 ProcState::Running if span.stack.as_ref().is_some_and(Stack::is_scheduler) => {
@@ -167,15 +188,36 @@ impl Evidence<'_> {
             };
             Some((Cause::Found(kind), code(span)))
         };
-        let charge = self.tally(wait.during, wait.p, judge);
+        let mut charge = self.tally(wait.during, wait.p, judge);
+        if is_glimpsed && charge.cause == Cause::Unexplained {
+            // The holders that were seen stand for the rest, and those that were away come first.
+            let seen = |extent, span: &ProcSpan| {
+                judge(extent, span).filter(|(cause, _)| *cause != Cause::Unexplained)
+            };
+            let away = |extent, span: &ProcSpan| {
+                seen(extent, span).filter(|_| span.asleep || span.state == ProcState::OffCpu)
+            };
+            charge = self.tally(wait.during, wait.p, away);
+            if charge.cause == Cause::Unexplained {
+                charge = self.tally(wait.during, wait.p, seen);
+            }
+            return charge;
+        }
         if charge.cause.is_hold() {
             // Any held P would have stolen the work once it was free, so among holds all weigh alike.
             return self.tally(wait.during, None, |extent, span| {
                 judge(extent, span).filter(|(cause, _)| cause.is_hold())
             });
         }
-        // Busy Ps meet ticks. Without one, "busy" is only what we took them for.
-        if charge.cause == Cause::Found(busy) && !charge.has_stacks {
+        let Interval { from, to } = wait.during;
+        let is_near = |at: &Timestamp| (from - LONGEST_RETAKE..to).contains(at);
+        let is_unfounded = charge.cause == Cause::Unexplained
+            || charge.cause == Cause::Found(busy) && charge.seen_share() < 0.5;
+        if is_unfounded && self.journal.c_thread_exits.iter().any(is_near) {
+            // A thread that has called into Go leaves its P as if it were in C, even when it exits.
+            Charge::new(Cause::Found(Kind::PHeldInCgo))
+        } else if charge.cause == Cause::Found(busy) && charge.seen_share() == 0.0 {
+            // Busy Ps meet ticks. Without one, "busy" is only what we took them for.
             Charge::new(Cause::Unexplained)
         } else {
             charge
@@ -234,7 +276,7 @@ impl Evidence<'_> {
 
     /// Weighs every P's spans in `window`. Busy Ps do not steal, so work that is on one P waits for
     /// that P above all: it weighs as much as all the Ps together.
-    fn tally(
+    pub(super) fn tally(
         &self,
         window: Interval,
         own: Option<PId>,
@@ -267,7 +309,7 @@ impl Evidence<'_> {
     }
 }
 
-fn code(span: &ProcSpan) -> Option<Suspect> {
+pub(super) fn code(span: &ProcSpan) -> Option<Suspect> {
     span.stack.clone().map(Suspect::Code)
 }
 

@@ -19,6 +19,9 @@ vocabulary! {
         NetpollStarved = "netpoll_starved",
         RuntimeLockContention = "runtime_lock_contention",
         LostWakeup = "lost_wakeup",
+        GcPressure = "gc_pressure",
+        MemoryPressure = "memory_pressure",
+        UnexplainedDelay = "unexplained_delay",
         LockContention = "lock_contention",
         Deadlock = "deadlock",
         PoolExhausted = "pool_exhausted",
@@ -59,12 +62,18 @@ impl Kind {
         )
     }
 
-    /// A stall can be put down to it. The others are costly habits, states that a dump finds, or
-    /// waits that may be by design.
+    /// A costly habit that makes no single long wait.
+    pub fn is_pattern(self) -> bool {
+        matches!(self, Self::ThreadGrowth | Self::LockedThreadHandoff | Self::WakeChurn)
+    }
+
+    /// A stall can be put down to it. The others are costly habits, states that a dump finds,
+    /// waits that may be by design, or the lack of a cause.
     pub fn causes_stalls(self) -> bool {
         !matches!(
             self,
             Self::SlowPeer
+                | Self::UnexplainedDelay
                 | Self::ThreadGrowth
                 | Self::LockedThreadHandoff
                 | Self::WakeChurn

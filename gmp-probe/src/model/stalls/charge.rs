@@ -14,7 +14,8 @@ pub(super) struct Charge {
     /// The span that weighed most.
     pub chief: Option<(PId, ProcSpan)>,
     chief_weight: f64,
-    pub has_stacks: bool,
+    /// The part of the weight that a tick or a sleep bears out.
+    seen_weight: f64,
 }
 
 impl Charge {
@@ -26,19 +27,23 @@ impl Charge {
             procs: Vec::new(),
             chief: None,
             chief_weight: 0.0,
-            has_stacks: false,
+            seen_weight: 0.0,
         }
     }
 
     /// Notes a span that has just been charged to it. A P's spans must come together.
     pub fn note_span(&mut self, p: PId, span: &ProcSpan, weight: f64) {
-        self.has_stacks |= span.stack.is_some();
+        self.seen_weight += if span.stack.is_some() { weight } else { 0.0 };
         if self.procs.last() != Some(&p) {
             self.procs.push(p);
         }
         if self.chief.is_none() || weight > self.chief_weight {
             (self.chief, self.chief_weight) = (Some((p, span.clone())), weight);
         }
+    }
+
+    pub fn seen_share(&self) -> f64 {
+        self.seen_weight / self.weight.max(f64::MIN_POSITIVE)
     }
 
     pub fn because(self, kind: Kind) -> Self {

@@ -4,6 +4,7 @@ mod blame;
 mod cause;
 mod charge;
 mod journal;
+mod overruling;
 mod retelling;
 mod stall;
 mod step;
@@ -15,7 +16,7 @@ pub use stall::{Stall, Sysmon};
 pub use step::{Step, StepKind};
 pub use suspects::{Suspect, Suspects};
 
-use super::{Interval, Wait};
+use super::{Interval, Wait, Work};
 use gmp_probe_common::time::{Nanos, Timestamp};
 use journal::Journal;
 use retelling::Retelling;
@@ -37,9 +38,23 @@ const NEAR_A_LOSS: Nanos = Nanos::from_millis(50);
 pub(super) struct Draft {
     during: Interval,
     longest: Wait,
+    /// Of the work that is in no run queue, since the queues' lengths tell of the rest.
+    waiting_apart: Nanos,
+    /// The end of the stalls before it.
+    counted_until: Timestamp,
 }
 
 impl Draft {
+    fn new(longest: Wait, from: Timestamp) -> Self {
+        let is_queued = matches!(longest.work, Work::Goroutine | Work::Descriptor);
+        Self {
+            during: Interval::new(from, longest.during.to),
+            waiting_apart: if is_queued { Nanos::ZERO } else { longest.during.len() },
+            counted_until: Timestamp::NEVER,
+            longest,
+        }
+    }
+
     fn belongs_with(&self, other: &Self) -> bool {
         self.longest.during.touches(other.longest.during)
             || self.during.touches(other.during)
@@ -52,11 +67,13 @@ pub(super) struct Stalls {
     drafts: Vec<Draft>,
     threshold: Nanos,
     settled_at: Timestamp,
+    counted_until: Timestamp,
 }
 
 impl Stalls {
     pub fn new(started_at: Timestamp, threshold: Nanos) -> Self {
-        Self { journal: Journal::default(), drafts: Vec::new(), threshold, settled_at: started_at }
+        let (journal, drafts) = Default::default();
+        Self { journal, drafts, threshold, settled_at: started_at, counted_until: started_at }
     }
 
     /// Long waits are one stall if short ones fill a gap between them of no more than this.
@@ -67,11 +84,11 @@ impl Stalls {
     /// Overlapping waits are one stall, however many Ps or goroutines they are on.
     /// `backlog_from` is since when shorter waits have led up to this one without a break.
     pub fn add(&mut self, wait: Wait, backlog_from: Timestamp) {
-        let mut draft =
-            Draft { during: Interval::new(backlog_from, wait.during.to), longest: wait };
+        let mut draft = Draft::new(wait, backlog_from);
         while let Some(index) = self.drafts.iter().rposition(|other| other.belongs_with(&draft)) {
             let mut other = self.drafts.remove(index);
             draft.during = draft.during.hull(other.during);
+            draft.waiting_apart += other.waiting_apart;
             if other.longest.during.len() >= draft.longest.during.len() {
                 std::mem::swap(&mut draft.longest, &mut other.longest);
             }
@@ -86,7 +103,8 @@ impl Stalls {
     pub fn ongoing(&self, open: impl Iterator<Item = Wait>, evidence: &Evidence) -> Option<Stall> {
         let pending = self.drafts.iter().map(|draft| draft.longest.clone()).chain(open);
         let longest = pending.max_by_key(|wait| wait.during.len()).filter(|wait| wait.ongoing)?;
-        Some(self.conclude(Draft { during: longest.during, longest }, evidence))
+        let from = longest.during.from;
+        Some(self.conclude(Draft::new(longest, from), evidence))
     }
 
     pub fn settled_at(&self) -> Timestamp {
@@ -114,21 +132,29 @@ impl Stalls {
         self.settled_at = now;
         let mut ended: Vec<_> = self.drafts.extract_if(.., |it| it.during.to < horizon).collect();
         ended.sort_by_key(|draft| draft.during.from);
+        for draft in &mut ended {
+            draft.counted_until = self.counted_until;
+            self.counted_until = self.counted_until.max(draft.during.to);
+        }
         ended
     }
 
-    pub fn conclude(&self, Draft { during, longest }: Draft, evidence: &Evidence) -> Stall {
+    pub fn conclude(&self, draft: Draft, evidence: &Evidence) -> Stall {
+        let Draft { during, longest, waiting_apart, counted_until } = draft;
+        let fresh = Interval::new(during.from.max(counted_until), during.to);
         let (charge, waited) = (evidence.blame(&longest), longest.during);
         let pauses = evidence.scheduler.world.pauses_during(waited);
         let pause = pauses.max_by_key(|pause| pause.during.overlap(waited));
         let pause = pause.filter(|_| charge.cause == Cause::Found(Kind::SlowStopTheWorld));
         Stall {
             during,
+            time: fresh.len(),
+            waiting: (waiting_apart + evidence.scheduler.world.time_queued(fresh)).max(fresh.len()),
             cause: charge.cause,
             procs: charge.procs.len(),
             pause: pause.cloned(),
             sysmon: evidence.sysmon_during(waited),
-            steps: Retelling { evidence, journal: &self.journal }.steps(&longest, pause, &charge),
+            steps: Retelling { evidence }.steps(&longest, pause, &charge),
             unsure: evidence.sight.lost_events_during(during.widened(NEAR_A_LOSS)),
             suspects: charge.suspects,
             longest,

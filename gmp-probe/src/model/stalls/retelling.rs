@@ -1,6 +1,6 @@
 //! Tells a stall step by step.
 
-use super::{Cause, Evidence, Journal, Kind, Step, StepKind, charge::Charge};
+use super::{Cause, Evidence, Kind, Step, StepKind, charge::Charge};
 use crate::model::{Chain, Interval, Pause, ProcState, Wait, Work};
 use gmp_probe_common::time::Nanos;
 
@@ -8,7 +8,6 @@ const SYSMON_WAKES_TOLD: usize = 2;
 
 pub(super) struct Retelling<'a> {
     pub evidence: &'a Evidence<'a>,
-    pub journal: &'a Journal,
 }
 
 impl Retelling<'_> {
@@ -16,6 +15,9 @@ impl Retelling<'_> {
         let Interval { from, to } = wait.during;
         if wait.work == Work::Thread {
             return self.tell_wait_for_cpu(wait);
+        }
+        if wait.work == Work::Assist {
+            return Vec::new();
         }
         let mut steps = self.tell_hold(wait, charge);
         if let Some(pause) = pause {
@@ -44,7 +46,7 @@ impl Retelling<'_> {
     fn tell_wait_for_cpu(&self, wait: &Wait) -> Vec<Step> {
         let is_it =
             |chain: &&Chain| Some(chain.woken) == wait.tid && chain.running_at == wait.during.to;
-        if let Some(chain) = self.journal.chains.iter().rev().find(is_it) {
+        if let Some(chain) = self.evidence.journal.chains.iter().rev().find(is_it) {
             return chain.steps();
         }
         let own = self.evidence.cpus.waits_during(wait.during).find(|it| Some(it.tid) == wait.tid);
@@ -89,6 +91,7 @@ impl Retelling<'_> {
         let near_the_end =
             Interval::new(wait.during.from, wait.during.to + self.evidence.host.tick_period);
         let retakes = self
+            .evidence
             .journal
             .chains
             .iter()
@@ -100,8 +103,12 @@ impl Retelling<'_> {
         if matches!(chief.state, ProcState::Cgo | ProcState::Syscall) {
             // The last wake is the one that retakes.
             let until = retake.map_or(held.to, |chain| chain.began_at() - Nanos::from_millis(1));
-            let wakes =
-                self.journal.sysmon_wakes.iter().filter(|(at, _)| (held.from..until).contains(at));
+            let wakes = self
+                .evidence
+                .journal
+                .sysmon_wakes
+                .iter()
+                .filter(|(at, _)| (held.from..until).contains(at));
             let wakes = wakes.take(SYSMON_WAKES_TOLD);
             steps.extend(
                 wakes.map(|&(at, tid)| Step::new(StepKind::SysmonWake, at, Some(tid), Some(*p))),

@@ -16,6 +16,10 @@ pub enum Sysmon {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Stall {
     pub during: Interval,
+    /// The part of that which no earlier stall has.
+    pub time: Nanos,
+    /// The time that work waited in it, summed over all the work.
+    pub waiting: Nanos,
     /// Its length is the stall's delay.
     pub longest: Wait,
     pub cause: Cause,

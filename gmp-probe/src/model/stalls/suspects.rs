@@ -67,7 +67,11 @@ impl Suspects {
 
     /// Keeps the shares.
     pub fn scale_to(&mut self, weight: f64) {
-        let factor = weight / self.weight.max(f64::MIN_POSITIVE);
+        self.fade(weight / self.weight.max(f64::MIN_POSITIVE));
+    }
+
+    /// Lets later accusations count for more.
+    pub fn fade(&mut self, factor: f64) {
         self.entries.iter_mut().for_each(|entry| entry.weight *= factor);
         self.weight *= factor;
     }

@@ -1,10 +1,10 @@
 //! Where one thread's time went.
 
 use super::{SleepKind, ThreadState};
-use crate::model::Distribution;
+use crate::{event::Counters, model::Distribution};
 use gmp_probe_common::{
     kinds::{SleepReason, WakeCause},
-    sums::Sums,
+    sums::{Sum, Sums},
     time::Nanos,
 };
 
@@ -15,6 +15,9 @@ pub struct Accounts {
     unknown: Nanos,
     /// The part of the two above that summed absences took.
     summed: Nanos,
+    /// The part of the unknown time that the kernel's counters account for, and the running in it.
+    counted: Nanos,
+    counted_running: Nanos,
     pub run_queue: Nanos,
     pub sleeps: Vec<(SleepKind, Distribution)>,
     pub wakes: [u64; WakeCause::COUNT],
@@ -22,11 +25,11 @@ pub struct Accounts {
 
 impl Accounts {
     pub fn running(&self) -> Nanos {
-        self.running - self.summed
+        self.running - self.summed + self.counted_running
     }
 
     pub fn unknown(&self) -> Nanos {
-        self.unknown - (self.summed - self.running)
+        self.unknown - (self.summed - self.running) - self.counted
     }
 
     #[inline]
@@ -69,6 +72,18 @@ impl Accounts {
         let waited = sums.cpu_wait();
         self.run_queue += waited;
         self.summed += waited;
+    }
+
+    pub(super) fn add_counters(&mut self, counters: &Counters) {
+        let Counters { running, run_queue, sleeps, asleep, .. } = *counters;
+        let asleep = if sleeps > 0 { asleep } else { Nanos::ZERO };
+        if sleeps > 0 {
+            let kind = SleepKind::new(SleepReason::Unknown, None);
+            self.sleeps_of(kind).record_sum(Sum { count: sleeps, total: asleep });
+        }
+        self.run_queue += run_queue;
+        self.counted_running += running;
+        self.counted += running + run_queue + asleep;
     }
 
     pub(super) fn merge(&mut self, other: &Self) {

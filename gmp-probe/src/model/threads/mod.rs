@@ -12,7 +12,7 @@ pub use timeline::{SleepKind, Thread, ThreadState, is_call};
 pub use wakes::WakeTotals;
 
 use super::{Interval, NOTABLE_WAIT, Observer};
-use crate::event::{Absence, M, Proc, Sleep, Tick, Wake};
+use crate::event::{Absence, Counters, M, Proc, Sleep, Tick, Wake};
 use gmp_probe_common::{
     ids::{PId, Tid},
     kinds::{PStatus, Role, SleepReason, Stage, WakeCause},
@@ -254,6 +254,27 @@ impl Threads {
         thread.add_sums(sums, at);
         observer.sums(thread, sums);
         self.wakes.note_sums(sums);
+    }
+
+    pub(super) fn add_counters(
+        &mut self,
+        counters: &Counters,
+        at: Timestamp,
+        observer: &mut impl Observer,
+    ) {
+        let born = at - (counters.running + counters.run_queue + counters.asleep);
+        let thread = self.table.entry(counters.tid, born.max(self.started_at));
+        // One that a glimpse has found asleep with a P stays so until another finds it gone.
+        if thread.p.is_none() || thread.state == ThreadState::Running {
+            thread.was_running(at, &mut Surroundings { lost_until: self.lost_until, observer });
+        }
+        thread.accounts.add_counters(counters);
+        self.wakes.threads_created += u64::from(counters.new_thread);
+    }
+
+    /// While threads are only glimpsed, what one does between two events is as unknown as after a loss.
+    pub(super) fn set_glimpsed(&mut self, is_glimpsed: bool, at: Timestamp) {
+        self.lost_until = if is_glimpsed { Timestamp(u64::MAX) } else { at };
     }
 
     /// Returns the P that the thread had.

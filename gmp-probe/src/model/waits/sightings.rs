@@ -4,7 +4,7 @@
 //! a tick from a sighting, so a gap in the samples cannot make a wait long.
 
 use super::{Wait, Work, waiters::Waiters};
-use crate::model::Interval;
+use crate::{event::Stack, model::Interval};
 use gmp_probe_common::{
     ids::{Address, PId},
     time::{Nanos, Timestamp},
@@ -46,7 +46,13 @@ impl Open {
     /// The wait so far, with its goroutine's stack.
     pub fn described(&self, waiters: &Waiters) -> Wait {
         let own = waiters.stack_of(self.goroutine, self.first_seen);
-        Wait { waiter: own.or_else(|| self.wait.waiter.clone()), ..self.wait.clone() }
+        // What sysmon queues is taken to come from its poll, unless the stack shows otherwise.
+        let polls = |stack: &Stack| stack.find(&["internal/poll.runtime_pollWait"]).is_some();
+        let work = match self.wait.work {
+            Work::Descriptor if own.as_ref().is_some_and(|it| !polls(it)) => Work::Goroutine,
+            work => work,
+        };
+        Wait { work, waiter: own.or_else(|| self.wait.waiter.clone()), ..self.wait.clone() }
     }
 
     pub fn sight(&mut self, at: Timestamp) {

@@ -20,6 +20,8 @@ vocabulary! {
         Thread = "thread",
         /// The goroutine that asked for the world to stop.
         WorldStop = "world_stop",
+        /// A goroutine that had to help the garbage collector before it got its memory.
+        Assist = "assist",
         /// A goroutine that was blocked on a lock, a pool, a channel, a peer or a file.
         Parked = "parked",
     }

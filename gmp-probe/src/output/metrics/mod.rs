@@ -106,7 +106,7 @@ fn stalls(families: &mut Families) -> fmt::Result {
     families.counters("stalls", "Episodes in which work waited at least the threshold.", |it| {
         stalls_by(it, kinds(), count)
     })?;
-    families.counters("stall_seconds", "The longest wait of each stall, summed.", |it| {
+    families.counters("stall_seconds", "The time in which work waited.", |it| {
         stalls_by(it, kinds(), seconds)
     })?;
     families.counters(
@@ -124,11 +124,13 @@ fn stalls(families: &mut Families) -> fmt::Result {
     families.gauges("ongoing_stall_seconds", "The age of a stall that has not ended.", |it| {
         it.ongoing_stalls.iter().map(|(cause, age)| ([("kind", cause.name())], age.as_secs_f64()))
     })?;
-    families.counters("goroutine_wait_seconds", "Time held up, summed over the goroutines.", |it| {
-        Kind::ALL.into_iter().filter(|kind| kind.is_of_goroutines()).map(|kind| {
-            let waiting = it.counters.waiting.get(&kind).copied().unwrap_or_default();
-            ([("kind", kind.name())], waiting.as_secs_f64())
-        })
+    families.counters("goroutine_wait_seconds", "Time held up, summed over all the work.", |it| {
+        Kind::ALL.into_iter().filter(|kind| kind.causes_stalls() || kind.is_of_goroutines()).map(
+            |kind| {
+                let waiting = it.counters.waiting.get(&kind).copied().unwrap_or_default();
+                ([("kind", kind.name())], waiting.as_secs_f64())
+            },
+        )
     })
 }
 
@@ -189,6 +191,25 @@ fn resources(families: &mut Families) -> fmt::Result {
     families.counters("throttled_seconds", "Time throttled, summed over the CPUs.", |it| {
         [([], it.throttling.throttled_time.as_secs_f64())]
     })?;
+    families.counters(
+        "cpu_seconds",
+        "Time on a CPU, without the collector's use of idle Ps.",
+        |it| [([], it.cpu.as_secs_f64())],
+    )?;
+    families.counters("gc_cpu_seconds", "The collector's part of that.", |it| {
+        [([], it.gc_cpu.as_secs_f64())]
+    })?;
+    families.counters("gc_cycles", "Cycles of the garbage collector.", |it| {
+        [([], it.gc_cycles as f64)]
+    })?;
+    families.counters("memory_limit_hits", "Times that a memory limit forced reclaim.", |it| {
+        [([], it.memory_limit_hits as f64)]
+    })?;
+    families.counters(
+        "major_faults",
+        "Page faults of the limited cgroup that read from disk.",
+        |it| [([], it.major_faults as f64)],
+    )?;
     families.counters("unseen_seconds", "Time in which a stall could have gone unseen.", |it| {
         it.gaps.iter().map(|(gap, length)| ([("reason", gap.name())], length.as_secs_f64()))
     })?;

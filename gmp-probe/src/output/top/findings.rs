@@ -14,10 +14,12 @@ use std::sync::Arc;
 pub fn harm(finding: &Finding) -> String {
     match &finding.worst {
         Some(worst) if worst.ongoing => format!("waiting for {}", worst.delay),
-        Some(_) if let Some(harm) = finding.harm => {
-            format!("{} waiting", chains::mean(harm.mean_waiting))
+        Some(_) if finding.kind.is_of_goroutines() => {
+            format!("{} waiting", chains::mean(finding.harm.mean_waiting))
         }
-        Some(worst) => format!("{}x, worst {}", finding.episodes, worst.delay),
+        Some(worst) => {
+            format!("{:.0}% of the time, worst {}", finding.harm.share_of_time * 100.0, worst.delay)
+        }
         None if finding.kind == Kind::GoroutineGrowth => format!("{} more", finding.episodes),
         None => format!("{}x so far", finding.episodes),
     }
@@ -25,7 +27,8 @@ pub fn harm(finding: &Finding) -> String {
 
 pub fn culprit(finding: &Finding) -> Option<String> {
     finding.culprit.as_ref().map(|culprit| match culprit {
-        Culprit::Code { frame, .. } => frame.to_string(),
+        // Its import path could push the line number off the screen.
+        Culprit::Code { frame, .. } => finding.caller.as_ref().unwrap_or(frame).short().to_string(),
         Culprit::Process { .. } => culprit.to_string(),
     })
 }

@@ -94,6 +94,11 @@ events! {
     21 End(ending),
     22 Coverage(coverage),
     23 Goroutines(sample),
+    24 Gc(state),
+    25 Memory(state),
+    26 MajorFault { mapping },
+    27 KernelStack { tid, functions },
+    28 Counters(counters),
 }
 
 fields! {
@@ -113,7 +118,7 @@ fields! {
     Tick { tid, p, activity, preempt_requested, turn, stack }
     Sample { tid, sched, procs }
     GoroutineSample { span, share_read, groups, resources }
-    Group { stack, doing, endpoint, duty, count, age, resource }
+    Group { stack, doing, endpoint, duty, count, age, resource; keeps_thread }
     Resource { address, holders, needs_all, all_examined }
     Holder { group, frame }
     Sum { count, total }
@@ -123,7 +128,10 @@ fields! {
     LatencyBucket { lower, upper, count }
     Meter { span, level, ceiling, budget, cost, target_cpu, host_cpus, hits, preempt_signals }
     Cost { bpf, dispatch, traps, collector, bystanders }
-    Frame { function, file, line, origin }
+    Frame { function, file, line, origin; dependency }
+    GcState { cycles, paused, gogc, memory_limit, live_heap, heap_goal }
+    MemoryState { cgroup, limit, is_soft, usage, swap, limit_hits, major_faults }
+    Counters { tid, running, run_queue, sleeps, asleep, new_thread }
 }
 
 changes! {
@@ -158,11 +166,11 @@ codes! {
     Hook {
         0 SchedSwitch, 1 SchedWaking, 2 SchedWakeupNew, 3 SchedMigrateTask, 4 SchedProcessExit,
         5 SchedProcessExec, 6 Tick, 7 SoftirqExit, 8 SignalGenerate, 9 FutexEnter, 10 FutexExit,
-        11 Stopm, 12 Startm, 13 Handoffp,
+        11 Stopm, 12 Startm, 13 Handoffp, 14 TimedSleep, 15 MajorFault, 16 Census,
     }
-    Level { 0 Full, 1 Base, 2 Sparse, 3 Summed }
+    Level { 0 Full, 1 Base, 2 Sparse, 3 Summed, 4 Sampled }
     Ending { 0 TimeUp, 1 Interrupted, 2 TargetExited, 3 Triggered }
-    SleepsSeen { 0 None, 1 Notable, 2 All }
+    SleepsSeen { 0 None, 1 Notable, 2 All, 3 Glimpsed }
     Duty { 0 Idle, 1 Background, 2 Request }
     Doing {
         0 Running, 1 Runnable, 2 Lock, 3 Pool, 4 Send, 5 Receive, 6 WaitGroup, 7 Condition, 8 Sleep,

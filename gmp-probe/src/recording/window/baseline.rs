@@ -24,6 +24,8 @@ pub struct Baseline {
     /// An exec that no Go program has followed yet.
     exec: Option<What>,
     quota: Option<What>,
+    memory: Option<What>,
+    gc: Option<What>,
     coverage: Option<What>,
     waiters: VecDeque<What>,
     threads: FxHashMap<Tid, Thread>,
@@ -59,6 +61,9 @@ impl Baseline {
             What::Program(_) => (self.program, self.exec) = (Some(what.clone()), None),
             What::Exec => self.exec = Some(What::Exec),
             What::Quota(_) => self.quota = Some(what.clone()),
+            What::Memory(_) => self.memory = Some(what.clone()),
+            What::Gc(_) => self.gc = Some(what.clone()),
+            What::Counters(counters) => self.hear(counters.tid, None, at),
             What::Coverage(_) => self.coverage = Some(what.clone()),
             What::Wake(_)
             | What::Neighbours { .. }
@@ -66,6 +71,8 @@ impl Baseline {
             | What::Sample(_)
             | What::Goroutines(_)
             | What::Stage { .. }
+            | What::KernelStack { .. }
+            | What::MajorFault { .. }
             | What::Sums { .. }
             | What::Lost { .. }
             | What::Latencies(_)
@@ -103,8 +110,8 @@ impl Baseline {
             [identity].into_iter().chain(thread.sleep.clone().map(What::AsleepAtStart))
         });
         let process =
-            [&self.quota, &self.program, &self.exec, &self.coverage].into_iter().flatten();
-        let process = process.chain(self.waiters.iter().rev()).cloned();
+            [&self.quota, &self.memory, &self.program, &self.gc, &self.exec, &self.coverage];
+        let process = process.into_iter().flatten().chain(self.waiters.iter().rev()).cloned();
         start.into_iter().chain(process).chain(threads).map(move |what| Event { at, what })
     }
 }

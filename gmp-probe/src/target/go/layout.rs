@@ -115,6 +115,7 @@ impl GoBinary {
             code: self.runtime_code()?,
             g_slot: 0,
             allp: globals.allp,
+            allm: globals.allm,
             epfd: globals.epfd,
             sched: globals.sched,
             timer: self.timer_layout()?,

@@ -34,14 +34,8 @@ impl GoVersion {
 
     /// `None` if the file has no Go build information.
     pub(super) fn read(elf: &Elf) -> Option<Result<Self, BinaryError>> {
-        let mut regions = elf.data_regions(&[".go.buildinfo"]);
-        if elf.has_sections() {
-            // The header begins its section.
-            regions.iter_mut().for_each(|region| region.end = region.start.plus(1));
-        }
-        let text = elf.scan(&regions, 16, |at, header| {
-            header.starts_with(BUILD_INFO_MAGIC).then(|| version_text(elf, at, header[15]))
-        })?;
+        let (header, flags) = build_info(elf)?;
+        let text = version_text(elf, header, flags);
         let version = text.as_deref().and_then(Self::parse).or_missing("its Go version");
         Some(version.and_then(Self::supported))
     }
@@ -64,6 +58,31 @@ impl GoVersion {
     pub fn is_tested(&self) -> bool {
         !self.in_development && self.minor <= NEWEST_TESTED_MINOR
     }
+}
+
+/// The address of its header, and its flags.
+fn build_info(elf: &Elf) -> Option<(Address, u8)> {
+    let mut regions = elf.data_regions(&[".go.buildinfo"]);
+    if elf.has_sections() {
+        // The header begins its section.
+        regions.iter_mut().for_each(|region| region.end = region.start.plus(1));
+    }
+    elf.scan(&regions, 16, |at, header| {
+        header.starts_with(BUILD_INFO_MAGIC).then(|| (at, header[15]))
+    })
+}
+
+/// The import path of `main`, from the first line of the module information.
+pub(super) fn main_package(elf: &Elf) -> Option<String> {
+    let (header, flags) = build_info(elf)?;
+    let start = if flags & FLAG_INLINE_STRINGS == 0 {
+        elf.pointer(elf.pointer(header.plus(24))?)?
+    } else {
+        header.plus(32)
+    };
+    let mut buffer = [0; 512];
+    let text = String::from_utf8_lossy(elf.read(start, &mut buffer));
+    Some(text.split_once("path\t")?.1.split_once('\n')?.0.into())
 }
 
 fn version_text(elf: &Elf, header: Address, flags: u8) -> Option<String> {

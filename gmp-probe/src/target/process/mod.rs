@@ -5,6 +5,7 @@ mod clock;
 mod container;
 mod mapping;
 mod memory;
+mod memory_limit;
 mod proc_dir;
 mod quota;
 mod thread;
@@ -12,6 +13,7 @@ mod thread;
 pub use clock::ClockOffset;
 pub use mapping::Mapping;
 pub use memory::{Memory, MemoryError};
+pub use memory_limit::MemoryLimits;
 pub use quota::CpuQuota;
 pub use thread::{KernelWait, Task, TaskState};
 

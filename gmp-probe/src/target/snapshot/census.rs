@@ -6,7 +6,7 @@ use gmp_probe_common::ids::{Address, GoId};
 use rustc_hash::FxHashMap;
 
 const MAX_GOROUTINES: u64 = 50_000_000;
-/// Beyond this, goroutines are still counted, but by state alone.
+/// Beyond this, goroutines are still counted, but without their stacks.
 const MAX_GROUPS: usize = 20_000;
 /// A batch takes a millisecond or two, which is how long a goroutine must keep still at first.
 const BATCH: u64 = 1024;
@@ -74,7 +74,11 @@ impl Census {
         let Goroutine { status, wait_reason, start, created_at, .. } = *goroutine;
         let mut group = GoroutineGroup { status, wait_reason, start, created_at, stack };
         if self.groups.len() >= MAX_GROUPS && !self.groups.contains_key(&group) {
-            (group.start, group.created_at, group.stack) = Default::default();
+            // A program has few `go` statements, so these still tell a leak from the crowd.
+            group.stack = Stack::default();
+            if self.groups.len() >= MAX_GROUPS * 2 && !self.groups.contains_key(&group) {
+                (group.start, group.created_at) = Default::default();
+            }
         }
         let member = Members::of(goroutine);
         self.groups.entry(group).and_modify(|members| members.absorb(member)).or_insert(member);

@@ -61,7 +61,7 @@ pub struct Goroutine {
     pub(super) wait_reason: u8,
     /// On the target's clock. Zero until a collection has found it waiting.
     pub(super) waiting_since: u64,
-    pub(super) is_locked: bool,
+    pub is_locked: bool,
     /// Where it left its stack; stale while it runs there.
     pub(super) saved: Registers,
     pub(super) stack_low: Address,

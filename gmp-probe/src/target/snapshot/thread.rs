@@ -105,6 +105,10 @@ impl Reader<'_> {
             if self.goroutine(goroutine.address) == Some(goroutine) {
                 stack.continue_with(rest);
             }
+        } else if stack.pcs.len() == 1 && stack.end == StackEnd::Lost {
+            // `vfork` keeps its return address in a register, since the child uses the stack.
+            let frames = self.running_stack(&goroutine).map_or_default(|copy| copy.frames);
+            stack.pcs.extend(frames.iter().map(|frame| frame.pc));
         }
         stack
     }

@@ -63,7 +63,8 @@ impl Examiner<'_> {
         let pool = buffered.find(|channel| {
             counts_slots(channel)
                 || of.trace.is_named_a_pool
-                || self.promised_in(of, undo, channel.address).is_some()
+                // One place for data is the head of a queue, which its reader refills.
+                || (channel.capacity > 1 || !channel.carries_data) && self.promised_in(of, undo, channel.address).is_some()
         });
         if !channels.is_empty() {
             of.trace.borrows.set(Some(pool.is_some() || of.trace.borrows.get().is_some()));

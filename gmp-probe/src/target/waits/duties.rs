@@ -89,7 +89,7 @@ impl Duties {
             is_serving || (keeps_arriving && !site.paced_at.is_some_and(is_recent))
         };
         sighting.trace.is_handler
-            || (sighting.trace.has_program_code
+            || (sighting.trace.has_own_code
                 && self.sites.get(&(created_at, start)).is_some_and(by_site))
     }
 
@@ -114,6 +114,7 @@ impl Duties {
             Doing::Receive | Doing::WaitGroup | Doing::Condition | Doing::Sleep => {
                 is_request && is_passing
             }
+            Doing::Runtime if trace.stack.is_allocating() => true,
             Doing::PipeRead | Doing::Runtime => is_request && is_passing,
         };
         match (is_at_work, is_request) {

@@ -101,7 +101,10 @@ impl<'t> Examiner<'t> {
     }
 
     fn describe(&mut self, turn: Turn, stack: StackCopy, is_steady: bool) -> Option<Sighting> {
-        let trace = self.traces.of(&stack.frames).filter(|trace| !trace.is_system)?;
+        let trace = self
+            .traces
+            .of(&stack.frames, turn.goroutine.created_at)
+            .filter(|trace| !trace.is_system)?;
         let subject = self.argument(&stack, trace.subject, 0).filter(|_| is_steady);
         let (doing, endpoint) = match turn.goroutine.status {
             GStatus::Waiting | GStatus::Leaked | GStatus::Syscall => {

@@ -6,7 +6,10 @@ use super::{
     sighting::{Holders, Sighting},
     watchlist::Watchlist,
 };
-use crate::event::goroutines::{Doing, Duty, Group, Holder, Resource};
+use crate::{
+    event::goroutines::{Doing, Duty, Group, Holder, Resource},
+    target::snapshot::{GStatus, Goroutine},
+};
 use gmp_probe_common::time::Nanos;
 use indexmap::IndexMap;
 use rustc_hash::{FxBuildHasher, FxHashMap};
@@ -50,15 +53,18 @@ pub fn summarise(
             .filter(|_| is_of_interest && doing.is_for_a_goroutine());
         let resource = resource.map(|index| index as u16);
         let apart = holder.is_some().then(|| sighting.address());
+        let Goroutine { status, is_locked, .. } = sighting.turn.goroutine;
+        let keeps_thread = is_locked || status == GStatus::Syscall;
+        let is_lasting = age > Nanos::ZERO;
         let likeness =
-            (Rc::as_ptr(trace), *doing, endpoint.clone(), duty, resource, age > Nanos::ZERO);
+            (Rc::as_ptr(trace), *doing, endpoint.clone(), duty, resource, is_lasting, keeps_thread);
         let entry = groups.entry((likeness, apart));
         if let Some(group) = holder {
             *group = entry.index() as u16;
         }
         let group = entry.or_insert_with(|| {
             let stack = trace.stack.clone();
-            Group { stack, doing: *doing, endpoint, duty, count: 0.0, age, resource }
+            Group { stack, doing: *doing, endpoint, duty, count: 0.0, age, resource, keeps_thread }
         });
         (group.count, group.age) = (group.count + count, group.age.max(age));
     }

@@ -70,6 +70,8 @@ pub struct Trace {
     pub is_named_a_pool: bool,
     pub is_handler: bool,
     pub has_program_code: bool,
+    /// Some of that is no dependency's.
+    pub has_own_code: bool,
     /// One of the runtime's own goroutines.
     pub is_system: bool,
     /// A wait here has been seen to begin or to end.
@@ -91,13 +93,14 @@ impl Traces {
         Self { symbols, known: LruCache::with_hasher(MAX_TRACES, FxBuildHasher), pcs: Vec::new() }
     }
 
-    pub fn of(&mut self, frames: &[Activation]) -> Option<Rc<Trace>> {
+    pub fn of(&mut self, frames: &[Activation], created_at: Address) -> Option<Rc<Trace>> {
         self.pcs.clear();
-        self.pcs.extend(frames.iter().map(|frame| frame.pc));
+        self.pcs.extend(frames.iter().map(|frame| frame.pc).chain([created_at]));
         if let Some(trace) = self.known.get(&self.pcs) {
             return trace.clone();
         }
-        let trace = Trace::new(&self.pcs, &mut self.symbols).map(Rc::new);
+        let trace =
+            Trace::new(&self.pcs[..frames.len()], created_at, &mut self.symbols).map(Rc::new);
         self.known.put(self.pcs.clone(), trace.clone());
         trace
     }
@@ -116,7 +119,7 @@ impl Traces {
 }
 
 impl Trace {
-    fn new(pcs: &[Address], symbols: &mut Symboliser) -> Option<Self> {
+    fn new(pcs: &[Address], created_at: Address, symbols: &mut Symboliser) -> Option<Self> {
         let (mut frames, mut own_frames) = (Vec::<Arc<Frame>>::new(), Vec::new());
         for &pc in pcs {
             let is_exact = symbols.is_entry(pc) || frames.last().is_some_and(|it| is_injected(it));
@@ -125,17 +128,22 @@ impl Trace {
         }
         let (call, subject) = Call::of(&frames);
         let is_named_a_pool = frames.get(subject).is_some_and(|frame| takes_from_a_pool(frame));
+        let has_own_code = frames.iter().any(|frame| frame.is_own());
         let has_program_code = frames.iter().any(|frame| frame.origin == Origin::Program);
         let is_handler =
             |frame: &Arc<Frame>| HANDLERS.iter().any(|it| frame.function.ends_with(it));
+        let is_system = frames.iter().all(|it| is_plumbing(it) || it.origin == Origin::Generated);
+        let is_handler = frames.iter().any(is_handler);
+        symbols.add_creator(&mut frames, created_at);
         Some(Self {
             subject: own_frames.partition_point(|&own| usize::from(own) < subject),
             own_frames,
             call,
             is_named_a_pool,
-            is_handler: frames.iter().any(is_handler),
+            is_handler,
             has_program_code,
-            is_system: frames.iter().all(|it| is_plumbing(it) || it.origin == Origin::Generated),
+            has_own_code,
+            is_system,
             stack: Stack::new(frames)?,
             turns_over: Cell::new(false),
             acquittals: Cell::new(Some(0)),

@@ -8,7 +8,7 @@ mod window;
 
 use crate::{
     diagnose,
-    diagnose::{Diagnosis, StallGroups, chains},
+    diagnose::{Diagnosis, StallGroups},
     event::{Criteria, Event, What},
     model::{
         Cause, Chain, Interval, Model, Observer, ProcSpan, Stall, Thread, ThreadState, forward,
@@ -91,15 +91,10 @@ impl History {
         let mut groups = StallGroups::new(self.criteria);
         (stalls().filter(|stall| watched.to - stall.during.to < FINDINGS_WINDOW))
             .for_each(|stall| groups.stall(stall));
-        let mut findings = groups.findings(model);
-        findings.extend(self.diagnosis.patterns(model));
+        let span = watched.len().min(FINDINGS_WINDOW);
+        let mut findings = self.diagnosis.findings(&groups, goroutines.sum(), span, model);
         findings.extend(census.iter().flat_map(|it| it.growth.clone()));
         findings.sort_by_key(|finding| finding.severity);
-        let setting = chains::Setting::new(self.criteria, watched.from, groups.delay());
-        chains::merge(
-            &mut findings,
-            goroutines.sum().map_or_default(|sum| chains::findings(sum, setting)),
-        );
 
         Some(Scene {
             name: model.name().into(),

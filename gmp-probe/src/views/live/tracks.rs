@@ -6,7 +6,7 @@ use super::{
     trends::{Spans, Wakes},
 };
 use crate::{
-    event::{Event, SleepsSeen, Stack, What},
+    event::{Event, Stack, What},
     model::{Interval, Model, ProcSpan, ProcState, ProcTimeline, SleepKind, Thread, ThreadState},
     target::snapshot::Scheduler,
 };
@@ -151,7 +151,7 @@ impl Tracks {
     /// With the cells before `end`, and the rates since the last call.
     pub fn thread_rows(&mut self, model: &Model, end: u64, spans: Spans) -> Vec<ThreadRow> {
         let now = model.watched().to;
-        let is_summing = model.sight().coverage().sleeps == SleepsSeen::Notable;
+        let is_summing = model.sight().coverage().sleeps.leaves_some_out();
         let row = |thread: &Thread| {
             let age = now - thread.since;
             let mut row = ThreadRow {

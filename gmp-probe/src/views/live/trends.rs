@@ -69,7 +69,7 @@ impl Trends {
             What::Meter(meter) => {
                 self.latency = mem::take(&mut self.new_latency);
                 self.cost = Some(meter.cost.share(meter.span, meter.target_cpu));
-                if meter.level != Level::Summed && self.wakes.summed == 0 {
+                if meter.level < Level::Summed && self.wakes.summed == 0 {
                     self.sums_from = event.at;
                 }
             }

@@ -14,16 +14,21 @@ use culprits::{Culprits, Label};
 use gmp_probe_common::{
     kinds::{SleepReason, WakeCause},
     sums::{Sum, Sums},
-    time::Nanos,
+    time::{Nanos, Timestamp},
 };
 use histogram::Histogram;
 use std::collections::BTreeMap;
+
+/// Stalls that take so long within so long are worth a closer look.
+const SUSPICIOUS: (Nanos, Nanos) = (Nanos::from_millis(50), Nanos::from_secs(10));
 
 /// What the model does not add up itself.
 #[derive(Default)]
 pub struct Counters {
     tallies: Tallies,
     culprits: Culprits,
+    /// The start of the latest stalls, and the time that they have taken.
+    lately: (Timestamp, Nanos),
 }
 
 #[derive(Clone, Debug, Default)]
@@ -53,11 +58,25 @@ pub struct Reading {
     pub threads_created: u64,
     pub cpu_limit: Option<f64>,
     pub throttling: Throttling,
+    pub gc_cycles: u64,
+    pub gc_cpu: Nanos,
+    pub cpu: Nanos,
+    pub major_faults: u64,
+    pub memory_limit_hits: u64,
     pub events: u64,
     pub lost_events: u64,
 }
 
 impl Counters {
+    /// Whether the scheduler's stalls have lately added up to much. It is told once.
+    pub fn take_suspicion(&mut self) -> bool {
+        let is_suspicious = self.lately.1 >= SUSPICIOUS.0;
+        if is_suspicious {
+            self.lately = Default::default();
+        }
+        is_suspicious
+    }
+
     pub fn read(&mut self, model: &Model) -> Reading {
         self.add_up_threads(model);
         let totals = model.totals();
@@ -86,6 +105,11 @@ impl Counters {
             threads_created: model.threads().wakes().threads_created,
             cpu_limit: model.cpu_limit().map(CpuLimit::cpus),
             throttling: model.cpus().throttling(),
+            gc_cycles: model.gc().cycles,
+            gc_cpu: model.gc().cpu,
+            cpu: model.gc().all_cpu,
+            major_faults: model.memory().major_faults,
+            memory_limit_hits: model.memory().limit_hits,
             events: totals.events,
             lost_events: model.sight().lost_events(),
         }
@@ -151,9 +175,18 @@ impl Observer for Counters {
     fn stall(&mut self, stall: &Stall) {
         let stalls = self.tallies.stalls.entry(stall.cause).or_default();
         stalls.count += 1;
-        stalls.total += stall.delay();
-        if let (Cause::Found(kind), Some(suspect)) = (stall.cause, stall.suspects.chief()) {
-            self.culprits.blame(kind, suspect, stall.delay());
+        stalls.total += stall.time;
+        if stall.during.from - self.lately.0 > SUSPICIOUS.1 {
+            self.lately = (stall.during.from, Nanos::ZERO);
+        }
+        self.lately.1 += stall.time;
+        if let Cause::Found(kind) = stall.cause {
+            *self.tallies.waiting.entry(kind).or_default() += stall.waiting;
+            stall
+                .suspects
+                .chief()
+                .into_iter()
+                .for_each(|it| self.culprits.blame(kind, it, stall.time));
         }
     }
 }
