@@ -21,6 +21,9 @@ jobs:
       - uses: actions/checkout@v4
       - run: git config --global --add safe.directory '*'
       - run: rustup component add clippy rustfmt
+      - uses: actions/setup-node@v6
+        with:
+          node-version: 26
       - uses: actions/cache@v4
         with:
           path: ~/.cache/gmp-probe

@@ -14,6 +14,7 @@ pub mod harness;
 pub mod host;
 pub mod lint;
 pub mod matrix;
+pub mod node;
 pub mod pgo;
 pub mod real;
 pub mod rust;

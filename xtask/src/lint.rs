@@ -4,7 +4,7 @@ use crate::{
     bpf, cache, fixture,
     go::{Toolchain, Version},
     host::{Arch, announce, has},
-    workspace,
+    node, workspace,
 };
 use anyhow::{Result, ensure};
 use xshell::{Shell, cmd};
@@ -13,7 +13,7 @@ const DENY_WARNINGS: [&str; 3] = ["--", "--deny", "warnings"];
 
 pub fn run() -> Result<()> {
     let sh = workspace::shell()?;
-    let checks = [rust, bpf_programs, fuzzers, go, licences, workflows, image_context];
+    let checks = [rust, bpf_programs, fuzzers, go, javascript, licences, workflows, image_context];
     // One failure does not hide the others.
     let failures: Vec<_> = checks.iter().filter_map(|check| check(&sh).err()).collect();
     for failure in &failures {
@@ -88,6 +88,12 @@ fn go(sh: &Shell) -> Result<()> {
         vet.env("CGO_ENABLED", "1").env("CC", &gcc).run()?;
     }
     Ok(())
+}
+
+/// ESLint, and tsc on the types in the scripts' comments.
+fn javascript(sh: &Shell) -> Result<()> {
+    node::provide_packages()?;
+    Ok(cmd!(sh, "npm run --silent lint").run()?)
 }
 
 fn licences(sh: &Shell) -> Result<()> {

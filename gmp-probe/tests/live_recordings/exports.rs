@@ -1,14 +1,20 @@
 //! Each export, read by its makers' own reader and compared with the report.
 
 use crate::{
-    Scratch, five_stalls, released,
-    script::{SYSMON, Script, worker},
+    Scratch,
+    drawn::{Drawn, TIGHT_ROOM},
+    five_stalls, released,
+    script::{SYSMON, Script, running, worker},
 };
 use anyhow::Result;
-use gmp_probe::event::{Coverage, Ending, What};
+use gmp_probe::{
+    event::{Coverage, Ending, What},
+    output::perfetto,
+    views::timeline::Timeline,
+};
 use gmp_probe_common::kinds::SleepReason;
 use serde_json::{Value, json};
-use std::{fs, process::Command};
+use std::{fs, path::Path, process::Command};
 use xtask::{
     go::{Toolchain, Version},
     harness::{
@@ -56,13 +62,33 @@ fn go_tool_pprof_finds_the_reports_delay_and_sleep() -> Result<()> {
     Ok(())
 }
 
+fn read_with_perfettos_classes(trace: &Path) -> Result<Value> {
+    let mut python = Command::new("python3");
+    python.env("PYTHONPATH", perfetto_for_python()?);
+    python.args(["-c", include_str!("read_perfetto.py")]).arg(trace);
+    Process::spawn(&mut python)?.finish()?.succeeded()?.json()
+}
+
+#[test]
+fn a_trace_with_merged_spans_is_smaller_and_has_the_same_times() -> Result<()> {
+    let scratch = Scratch::new()?;
+    let read = |timeline| -> Result<(usize, Value)> {
+        let (drawn, mut trace) = (Drawn::real(timeline)?, Vec::new());
+        perfetto::write(drawn.model(), drawn.timeline(), &mut trace)?;
+        fs::write(scratch.join("out.pftrace"), &trace)?;
+        Ok((trace.len(), read_with_perfettos_classes(&scratch.join("out.pftrace"))?))
+    };
+    let (full_size, full) = read(Timeline::default())?;
+    let (merged_size, merged) = read(Timeline::with_room(TIGHT_ROOM))?;
+    assert!(merged_size < full_size / 2, "{merged_size} of {full_size}");
+    assert_eq!((&full["slices"], &full["peaks"]), (&merged["slices"], &merged["peaks"]));
+    Ok(())
+}
+
 #[test]
 fn perfettos_classes_find_the_reports_threads_and_stalls() -> Result<()> {
     let (scratch, report) = export("out.pftrace")?;
-    let mut python = Command::new("python3");
-    python.env("PYTHONPATH", perfetto_for_python()?);
-    python.args(["-c", include_str!("read_perfetto.py")]).arg(scratch.join("out.pftrace"));
-    let trace = Process::spawn(&mut python)?.finish()?.succeeded()?.json()?;
+    let trace = read_with_perfettos_classes(&scratch.join("out.pftrace"))?;
 
     let tracks = trace["slices"].as_object().unwrap();
     for thread in items(&report["threads"])? {
@@ -78,6 +104,7 @@ fn perfettos_classes_find_the_reports_threads_and_stalls() -> Result<()> {
             >= number(&report["findings"][0]["episodes"])? / 2.0
     );
     assert!(number(&trace["peaks"]["P0 queue"])? >= 1.0);
+    assert_eq!(trace["peaks"]["Thread count"], report["target"]["threads"]);
     assert!(trace["stacks"].to_string().contains("main.holdPInCgo"));
     Ok(())
 }
@@ -122,13 +149,17 @@ fn the_page_gives_a_verdict_without_a_finding_too() -> Result<()> {
 fn names_from_the_target_stay_text_in_the_page() -> Result<()> {
     const HOSTILE: &str = "</pre></script><img src=x onerror=oops()><!--<script>&lt;@@data@@";
     let mut events = five_stalls(HOSTILE);
+    // A tick puts the name in the flame graph too.
+    let mut ticking = Script::new(1);
+    ticking.tick(4_999_000, HOSTILE, &[running(0)]);
+    events.insert(events.len() - 1, ticking.events.pop().unwrap());
     if let What::Program(program) = &mut events[1].what {
         (program.name, program.go_version) = (HOSTILE.into(), HOSTILE.into());
     }
     let scratch = Scratch::with(&events)?;
     scratch.run("report in.gmp --output out.html")?.succeeded()?;
     let script = r##"
-        const places = ["title", "h1", "#facts", "#verdict", "#selection", "#report"];
+        const places = ["title", "h1", "#facts", "#verdict", "#selection", "#flame", "#report"];
         const texts = places.map((place) => document.querySelector(place).textContent);
         return { texts, images: document.images.length, fetched: performance.getEntriesByType("resource").length };
     "##;

@@ -30,12 +30,14 @@ for packet in trace.packet:
     assert packet.HasField("timestamp") and track.HasField("counter") == (event.type == TrackEvent.TYPE_COUNTER)
     if event.type == TrackEvent.TYPE_SLICE_BEGIN:
         assert track.uuid not in open_slices and at >= ends[track.uuid]
-        open_slices[track.uuid] = (names[event.name_iid], at)
-        details = {it.name: values[it.string_value_iid] for it in event.debug_annotations}
+        times = {it.name.removesuffix(" ns"): it.uint_value for it in event.debug_annotations if it.HasField("uint_value")}
+        open_slices[track.uuid] = (names[event.name_iid], at, times)
+        details = {it.name: values[it.string_value_iid] for it in event.debug_annotations if not times}
         stacks.add(details.get("stack"))
     elif event.type == TrackEvent.TYPE_SLICE_END:
-        name, began = open_slices.pop(track.uuid)
-        slices[track.name][name] += at - began
+        name, began, times = open_slices.pop(track.uuid)
+        assert name.startswith("merged") == bool(times) and (not times or sum(times.values()) == at - began)
+        slices[track.name].update(times or {name: at - began})
         ends[track.uuid] = at
     elif event.type == TrackEvent.TYPE_COUNTER:
         assert event.HasField("counter_value")

@@ -14,7 +14,7 @@ Painter.prototype.arrow = function (...ends) {
   arrows++;
   drawArrow.apply(this, ends);
 };
-document.querySelector(".card button").click();
+document.querySelector(".card .worst").click();
 await frame();
 Object.assign(seen, { episode: timeline.view, stallStack: byId("selection").innerText, arrows });
 

@@ -1,7 +1,10 @@
 //! Recordings and the flight recorder. It needs no root and no Go.
 
 mod command;
+#[expect(dead_code, reason = "the tests in live_recordings/ use the rest")]
+mod drawn;
 mod format;
+mod long_timelines;
 mod released;
 mod support;
 mod windows;

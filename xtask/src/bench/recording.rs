@@ -16,6 +16,7 @@ const REPLAYS: usize = 5;
 /// Zooms from the whole capture to a microsecond. Reading a pixel makes the browser really paint.
 const TIME_FRAMES: &str = r#"
     const opened = performance.now();
+    byId("timeline-tab").click();
     timeline.show(0, Infinity);
     const frames = [];
     while (timeline.view.to - timeline.view.from > 2000) {

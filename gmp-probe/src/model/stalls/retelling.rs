@@ -80,7 +80,8 @@ impl Retelling<'_> {
             ProcState::OffCpu => StepKind::SwitchOut,
             _ => {
                 let asked = alike.iter().find(|(_, span)| span.preempt_requested);
-                let asked = asked.filter(|_| charge.cause == Cause::Found(Kind::UnpreemptibleCode));
+                let blames_it = [Kind::UnpreemptibleCode, Kind::SlowStopTheWorld].map(Cause::Found);
+                let asked = asked.filter(|_| blames_it.contains(&charge.cause));
                 return Vec::from_iter(
                     asked.map(|(it, _)| by_holder(StepKind::Preemption, it.from).estimated()),
                 );

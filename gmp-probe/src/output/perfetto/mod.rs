@@ -1,11 +1,11 @@
-//! A native Perfetto trace: a track per P and per M, flows for wakes, and counters for the queues.
+//! A native Perfetto trace: a track per P and per M, flows for wakes, and counters.
 
 mod packets;
 mod proto;
 
 use crate::{
     event::Stack,
-    model::{Model, Suspect},
+    model::Model,
     views::timeline::{HoldupMark, Lane, Series, Timeline},
 };
 use gmp_probe_common::ids::Tid;
@@ -20,7 +20,15 @@ pub fn write(model: &Model, timeline: &Timeline, out: &mut impl Write) -> io::Re
     trace.stalls(process)?;
     trace.holdups(process)?;
     trace.pauses(process)?;
-    trace.counter(process, "Runnable goroutines".into(), &timeline.runnable)?;
+    let counts = &timeline.counts;
+    for (name, series) in [
+        ("Runnable goroutines", &counts.runnable),
+        ("Waiting goroutines", &counts.waiting),
+        ("Thread count", &counts.threads),
+        ("Threads in GC", &counts.in_gc),
+    ] {
+        trace.counter(process, name.into(), series)?;
+    }
 
     let procs = trace.packets.group(Some(process), "Ps".into())?;
     for (p, lane) in &timeline.procs {
@@ -34,8 +42,8 @@ pub fn write(model: &Model, timeline: &Timeline, out: &mut impl Write) -> io::Re
     trace.wakes(&tracks)?;
 
     let queues = trace.packets.group(Some(process), "Run queues".into())?;
-    trace.counter(queues, "Global queue".into(), &timeline.global_queue)?;
-    let mut local = timeline.local_queues.iter();
+    trace.counter(queues, "Global queue".into(), &counts.global_queue)?;
+    let mut local = counts.local_queues.iter();
     local.try_for_each(|(p, series)| trace.counter(queues, format!("{p} queue"), series))
 }
 
@@ -59,7 +67,7 @@ impl<W: Write> Trace<'_, W> {
             let details = [
                 ("delay", Some(stall.during.len().to_string())),
                 ("culprit", stall.culprit()),
-                ("stack", stall.suspect.as_ref().and_then(Suspect::stack).map(lines)),
+                ("stack", stall.stack().map(lines)),
             ];
             self.packets.slice(track, stall.during, stall.cause.name(), details)?;
         }
@@ -67,7 +75,7 @@ impl<W: Write> Trace<'_, W> {
     }
 
     fn holdups(&mut self, parent: Track) -> io::Result<()> {
-        for (kind, waiting) in &self.timeline.held_up {
+        for (kind, waiting) in &self.timeline.counts.held_up {
             let track = self.packets.track(parent, format!("Goroutines: {kind}"))?;
             for HoldupMark { peak, longest } in
                 self.timeline.holdups.values().filter(|it| it.peak.kind == *kind)
@@ -87,7 +95,9 @@ impl<W: Write> Trace<'_, W> {
 
     fn pauses(&mut self, parent: Track) -> io::Result<()> {
         let track = self.packets.track(parent, "Stop-the-world".into())?;
-        self.timeline.pauses.iter().try_for_each(|pause| {
+        let mut pauses: Vec<_> = self.timeline.pauses.iter().collect();
+        pauses.sort_by_key(|pause| pause.during.from);
+        pauses.into_iter().try_for_each(|pause| {
             let name = if pause.is_for_gc() == Some(true) { "GC pause" } else { "pause" };
             let details = [
                 ("stopping", Some(pause.stopping().len().to_string())),
@@ -100,11 +110,18 @@ impl<W: Write> Trace<'_, W> {
     fn lane(&mut self, parent: Track, name: String, lane: &Lane) -> io::Result<Track> {
         let track = self.packets.track(parent, name)?;
         for span in &lane.0 {
+            let label = span.state.label(self.model);
+            if span.mix.is_some() {
+                let times = span.times().map(|(state, time)| (state.label(self.model), time));
+                let name = format!("merged, mostly {label}");
+                self.packets.slice_of_times(track, span.during, &name, times)?;
+                continue;
+            }
             let details = [
                 ("holder", span.holder.map(|tid| self.thread_name(tid))),
                 ("stack", span.stack.as_ref().map(lines)),
             ];
-            self.packets.slice(track, span.during, &span.state.label(self.model), details)?;
+            self.packets.slice(track, span.during, &label, details)?;
         }
         Ok(track)
     }

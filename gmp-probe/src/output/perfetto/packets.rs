@@ -5,7 +5,7 @@ use super::proto::{
     TrackDescriptor, TrackEvent,
 };
 use crate::model::Interval;
-use gmp_probe_common::time::Timestamp;
+use gmp_probe_common::time::{Nanos, Timestamp};
 use prost::Message;
 use rustc_hash::FxHashMap;
 use std::io::{self, Write};
@@ -95,14 +95,41 @@ impl<W: Write> Packets<W> {
         name: &str,
         details: [(&str, Option<String>); N],
     ) -> io::Result<()> {
+        let annotations = details.into_iter().filter_map(|(name, value)| {
+            let string_value_iid = Some(self.values.id(&value?));
+            Some(DebugAnnotation { name: name.into(), string_value_iid, uint_value: None })
+        });
+        let annotations = annotations.collect();
+        self.annotated_slice(track, during, name, annotations)
+    }
+
+    /// The same, with lengths of time for details. They are numbers, so that a query can add them up.
+    pub fn slice_of_times(
+        &mut self,
+        track: Track,
+        during: Interval,
+        name: &str,
+        times: impl Iterator<Item = (String, Nanos)>,
+    ) -> io::Result<()> {
+        let annotations = times.map(|(name, time)| DebugAnnotation {
+            name: format!("{name} ns"),
+            string_value_iid: None,
+            uint_value: Some(time.0),
+        });
+        self.annotated_slice(track, during, name, annotations.collect())
+    }
+
+    fn annotated_slice(
+        &mut self,
+        track: Track,
+        during: Interval,
+        name: &str,
+        debug_annotations: Vec<DebugAnnotation>,
+    ) -> io::Result<()> {
         let during = Interval::new(during.from.max(self.sliced_until), during.to);
         self.sliced_until = during.to;
-        let annotations = details.into_iter().filter_map(|(name, value)| {
-            let string_value_iid = self.values.id(&value?);
-            Some(DebugAnnotation { name: name.into(), string_value_iid })
-        });
         let begin = TrackEvent {
-            debug_annotations: annotations.collect(),
+            debug_annotations,
             name_iid: Some(self.names.id(name)),
             ..TrackEvent::default()
         };

@@ -78,10 +78,12 @@ pub struct TrackEvent {
 
 #[derive(Message)]
 pub struct DebugAnnotation {
+    #[prost(uint64, optional, tag = "3")]
+    pub uint_value: Option<u64>,
     #[prost(string, tag = "10")]
     pub name: String,
-    #[prost(uint64, tag = "17")]
-    pub string_value_iid: u64,
+    #[prost(uint64, optional, tag = "17")]
+    pub string_value_iid: Option<u64>,
 }
 
 #[derive(Message)]

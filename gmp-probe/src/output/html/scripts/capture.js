@@ -31,8 +31,8 @@ function accumulate(gaps) {
 }
 
 class Lane {
-  constructor({ name, tid, gap, length, state, stack, holder }, shadeOfState) {
-    Object.assign(this, { name, tid, state, stack, holder });
+  constructor({ name, tid, gap, length, state, stack, holder, mixes }, shadeOfState) {
+    Object.assign(this, { name, tid, state, stack, holder, shadeOfState, mixes: new Map(mixes) });
     this.from = new Float64Array(gap.length);
     this.to = new Float64Array(gap.length);
     this.shade = new Uint8Array(gap.length);
@@ -42,7 +42,7 @@ class Lane {
       this.from[i] = time += gap[i];
       this.to[i] = time += length[i];
       this.shade[i] = shadeOfState[state[i]];
-      totals[this.shade[i]] += length[i];
+      this.addSpan(i, length[i], totals, 0);
       if ((i + 1) % STRIDE === 0) this.totals.set(totals, ((i + 1) / STRIDE) * SHADE_COUNT);
     }
   }
@@ -51,13 +51,21 @@ class Lane {
     return this.tid ? `${this.name} (tid ${this.tid})` : this.name;
   }
 
+  /** Adds `time` of span `i` to `sums[offset + shade]`. A merged span is taken to be evenly mixed. */
+  addSpan(i, time, sums, offset) {
+    const mix = this.mixes.get(i);
+    if (!mix) return void (sums[offset + this.shade[i]] += time);
+    const share = time / (this.to[i] - this.from[i] || 1);
+    for (const [state, length] of mix) sums[offset + this.shadeOfState[state]] += length * share;
+  }
+
   /** Adds to `sums[offset + shade]` the time in each shade up to `time`, whatever the lane's size. */
   addTimeUntil(time, sums, offset) {
     const ended = countUpTo(this.to, time);
     const block = Math.floor(ended / STRIDE);
     for (let shade = 0; shade < SHADE_COUNT; shade++) sums[offset + shade] += this.totals[block * SHADE_COUNT + shade];
-    for (let i = block * STRIDE; i < ended; i++) sums[offset + this.shade[i]] += this.to[i] - this.from[i];
-    if (this.from[ended] < time) sums[offset + this.shade[ended]] += time - this.from[ended];
+    for (let i = block * STRIDE; i < ended; i++) this.addSpan(i, this.to[i] - this.from[i], sums, offset);
+    if (this.from[ended] < time) this.addSpan(ended, time - this.from[ended], sums, offset);
   }
 
   /** The index of the span at `time`, or of a short one that is drawn over it; -1 if none. */
@@ -69,21 +77,36 @@ class Lane {
 }
 
 class Capture {
-  constructor(drawing) {
+  constructor(drawing, { stacks, frames }, findings) {
     const shadeOfState = drawing.states.map(([, shade]) => SHADE_NAMES.indexOf(shade));
     this.duration = Math.max(drawing.duration, 1);
     this.procs = drawing.procs.map((row) => new Lane(row, shadeOfState));
     this.threads = drawing.threads.map((row) => new Lane(row, shadeOfState));
     this.byTid = new Map(this.threads.map((lane) => [lane.tid, lane]));
     this.stalls = drawing.stalls.sort((a, b) => a.from - b.from);
+    for (const stall of this.stalls) stall.tone = findings[stall.finding]?.severity ?? "faint";
+    // Where stalls overlap, the graver is drawn last.
+    this.gravestLast = ["faint", "note", "problem"].flatMap((tone) => this.stalls.filter((stall) => stall.tone === tone));
+    this.pauses = drawing.pauses;
     this.arrows = { ...drawing.arrows, from: accumulate(drawing.arrows.gap) };
-    this.runnable = {
-      at: accumulate(drawing.runnable.map(([gap]) => gap)),
-      count: Uint32Array.from(drawing.runnable.map(([, count]) => count)),
-    };
+    const series = ({ gap, count }) => ({ at: accumulate(gap), count: Uint32Array.from(count) });
+    const { heldUp, ...counts } = drawing.counts;
+    this.counts = { heldUp: heldUp.map(([kind, readings]) => [kind, series(readings)]) };
+    for (const [name, readings] of Object.entries(counts)) this.counts[name] = series(readings);
     this.labels = drawing.states.map(([label]) => label);
     this.causes = drawing.causes;
-    this.stack = (index) => drawing.stacks[index].map((frame) => drawing.frames[frame]);
+    this.stack = (index) => stacks[index].map((frame) => frames[frame]);
+    this.sites = stacks.map((_, index) => this.stack(index).find((frame) => frame.origin === "program")?.function);
+  }
+
+  /** Ticks leave their stacks on the Ps, so a running thread's is that of the P that it holds. */
+  stackAt(lane, i, time) {
+    if (lane.stack[i] || !lane.tid || SHADE_NAMES[lane.shade[i]] === "idle") return lane.stack[i];
+    for (const proc of this.procs) {
+      const held = countUpTo(proc.to, time);
+      if (proc.holder[held] === lane.tid && proc.from[held] <= time) return proc.stack[held];
+    }
+    return 0;
   }
 
   threadName(tid) {

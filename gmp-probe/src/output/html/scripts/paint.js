@@ -2,6 +2,7 @@
 
 const COLUMN = 2;
 const FONT = "11.5px system-ui, sans-serif";
+const BADGE_RADIUS = 8.5;
 /** Dark text is easier to read on these. */
 const PALE_SHADES = new Set(["cpu", "kernel", "handoff", "runtime"]);
 
@@ -13,6 +14,8 @@ class Painter {
     Object.assign(this, { from, to, left, right: Math.max(this.width - margin, left + COLUMN) });
     this.nanosPerPixel = (to - from) / (this.right - left);
     this.columns = Math.ceil((this.right - left) / COLUMN);
+    /** Captions keep clear of these, each `{x, y}`. */
+    this.badges = [];
     this.style = getComputedStyle(canvas);
     this.shades = SHADE_NAMES.map((name) => this.colour(name));
     this.pen = canvas.getContext("2d");
@@ -49,10 +52,16 @@ class Painter {
     this.pen.fillText(text, x, y);
   }
 
-  /** The first of `texts` that fits. */
+  /** The first of `texts` that fits in a stretch that no badge covers. */
   caption(texts, colour, x, y, width) {
-    const text = texts.find((text) => text && this.pen.measureText(text).width < width - 10);
-    if (text) this.text(text, colour, x + 5, y);
+    const covering = this.badges.filter((badge) => Math.abs(badge.y - y) < BADGE_RADIUS + 7).map((badge) => badge.x);
+    const edges = [-Infinity, ...covering.sort((a, b) => a - b), Infinity];
+    const stretches = edges.slice(1).map((edge, i) => [Math.max(edges[i] + BADGE_RADIUS, x), Math.min(edge - BADGE_RADIUS, x + width)]);
+    for (const text of texts.filter(Boolean)) {
+      const needed = this.pen.measureText(text).width + 10;
+      const free = stretches.find(([left, right]) => right - left > needed);
+      if (free) return this.text(text, colour, free[0] + 5, y);
+    }
   }
 
   clipped(x, y, draw) {
@@ -75,22 +84,40 @@ class Painter {
     }
   }
 
-  /** Span by span where they can be told apart. `captions(i)` gives the words for one. */
-  lane(lane, y, height, captions) {
+  /** Span by span where they can be told apart. `captions(i, from, to)` gives the words for a run of like ones. */
+  lane(lane, y, height, sites, captions) {
     const first = countUpTo(lane.to, this.from);
     const end = countUpTo(lane.from, this.to);
     if (end - first > this.columns) return this.shares([lane], y, height);
     const [trackX, trackWidth] = this.extent(lane.from[first], lane.to[end - 1], 0);
     if (end > first) this.box(this.shades[IDLE], trackX, y, trackWidth, height);
+    const alike = (a, b) => lane.state[a] === lane.state[b] && lane.holder[a] === lane.holder[b] && sites[lane.stack[a]] === sites[lane.stack[b]];
     for (let i = first; i < end; i++) {
-      const [x, width] = this.extent(lane.from[i], lane.to[i], 1);
+      if (lane.mixes.has(i)) {
+        this.mix(lane, i, y, height);
+        continue;
+      }
+      // Each tick begins a span, although the same function runs on.
+      const from = lane.from[i];
+      while (i + 1 < end && lane.to[i] === lane.from[i + 1] && alike(i, i + 1) && !lane.mixes.has(i + 1)) i++;
+      const [x, width] = this.extent(from, lane.to[i], 1);
       const shade = lane.shade[i];
       if (shade !== IDLE) this.box(this.shades[shade], x, y, width, height);
       if (width < 36) continue;
       const name = SHADE_NAMES[shade];
       const quiet = shade === IDLE ? "faint" : name === "unknown" && "ink";
       const colour = quiet ? this.colour(quiet) : PALE_SHADES.has(name) ? "#111" : "#fff";
-      this.caption(captions(i), colour, x, y + height / 2 + 0.5, width);
+      this.caption(captions(i, this.time(x), this.time(x + width)), colour, x, y + height / 2 + 0.5, width);
+    }
+  }
+
+  /** A merged span has no order inside, so its shades lie on top of each other. */
+  mix(lane, i, y, height) {
+    const [x, width] = this.extent(lane.from[i], lane.to[i], 1);
+    const heights = new Float64Array(SHADE_COUNT);
+    lane.addSpan(i, height, heights, 0);
+    for (let shade = 0, top = y + height; shade < IDLE; shade++) {
+      if (heights[shade] > 0) this.box(this.shades[shade], x, (top -= heights[shade]), width, heights[shade]);
     }
   }
 
@@ -118,7 +145,7 @@ class Painter {
   }
 
   /** The highest count in each column. Returns the highest of all. */
-  series({ at, count }, y, height) {
+  series({ at, count }, colour, y, height) {
     const peaks = new Uint32Array(this.columns);
     let next = countUpTo(at, this.from);
     for (let column = 0; column < this.columns; column++) {
@@ -127,9 +154,9 @@ class Painter {
       for (; next < at.length && at[next] < end; next++) if (count[next] > peak) peak = count[next];
       peaks[column] = peak;
     }
-    const highest = Math.max(1, ...peaks);
-    Object.assign(this.pen, { fillStyle: this.colour("accent"), globalAlpha: 0.5 });
-    peaks.forEach((peak, column) => this.pen.fillRect(this.left + column * COLUMN, y + height, COLUMN, (-peak / highest) * height));
+    const highest = Math.max(...peaks);
+    Object.assign(this.pen, { fillStyle: colour, globalAlpha: 0.55 });
+    peaks.forEach((peak, column) => this.pen.fillRect(this.left + column * COLUMN, y + height, COLUMN, (-peak / (highest || 1)) * height));
     this.box(this.colour("rule"), this.left, y + height, this.right - this.left, 1);
     return highest;
   }
@@ -137,10 +164,10 @@ class Painter {
   /** Returns those that show. */
   stalls(stalls, y, height) {
     const shown = stalls.filter((stall) => stall.to >= this.from && stall.from <= this.to);
-    const [found, other, ink] = ["problem", "faint", "panel"].map((name) => this.colour(name));
+    const [problem, note, faint, ink] = ["problem", "note", "faint", "panel"].map((name) => this.colour(name));
     for (const stall of shown) {
       const [x, width] = this.extent(stall.from, stall.to, 2);
-      this.box(stall.found ? found : other, x, y, width, height);
+      this.box({ problem, note, faint }[stall.tone], x, y, width, height);
       if (width < 36 || height < 12) continue;
       const delay = formatLength(stall.to - stall.from);
       this.caption([`${delay}  ${stall.cause}`, delay], ink, x, y + height / 2 + 0.5, width);
@@ -165,7 +192,7 @@ class Painter {
   badge(number, x, y) {
     Object.assign(this.pen, { fillStyle: this.colour("ink"), strokeStyle: this.colour("panel"), lineWidth: 1.5 });
     this.pen.beginPath();
-    this.pen.arc(x, y, 8.5, 0, 2 * Math.PI);
+    this.pen.arc(x, y, BADGE_RADIUS, 0, 2 * Math.PI);
     this.pen.fill();
     this.pen.stroke();
     this.text(number, this.colour("panel"), x, y + 0.5, "center");

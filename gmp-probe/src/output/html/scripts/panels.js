@@ -1,78 +1,9 @@
-// Everything around the timeline: the verdict, the selection, the legend and the histograms.
-
-/** Steps of one thread that are this close share a number. */
-const SAME_MOMENT = 300e3;
+// Everything around the timeline: the heading, the selection, the legend and the histograms.
 
 function showHeading({ name, heading }) {
   document.title = `${name} · gmp-probe`;
   byId("name").textContent = name;
   byId("facts").append(...heading.slice(name.length).trim().split("  ").map((fact) => element("span", fact)));
-}
-
-function section(title, lines, selector = "p") {
-  const present = [lines].flat().filter(Boolean);
-  return present.length > 0 && [element("h3", title), present.map((line) => element(selector, line))];
-}
-
-/** The steps of a finding's worst episode, as they are numbered on its card and on the timeline. */
-function moments(finding) {
-  const groups = [];
-  for (const step of finding.worst?.steps ?? []) {
-    const last = groups.at(-1);
-    if (step.tid && step.tid === last?.tid && step.at_ns - last.at_ns < SAME_MOMENT) last.text += ` → ${step.text}`;
-    else groups.push({ ...step });
-  }
-  return groups;
-}
-
-function findingCard(finding) {
-  const steps = moments(finding).map((step, index, [first]) =>
-    element(
-      "li",
-      element("b", `${index + 1}`),
-      element("span.faint", `+${((step.at_ns - first.at_ns) / 1e6).toFixed(1)} ms`),
-      element("span", step.text),
-    ),
-  );
-  return element(
-    `article.card.${finding.severity}`,
-    element("span.badge", finding.severity),
-    element("span.kind", finding.kind, finding.unsure && " · unsure: events were lost"),
-    element("h2", finding.summary),
-    element("p", finding.harm ?? finding.evidence[0]),
-    section("Culprit", finding.culprit?.split(" -> ").map((call, index) => (index ? `→ ${call}` : call)), "p.code"),
-    element(
-      "div.more",
-      section("Waiting", finding.waiting, "p.code"),
-      finding.chain.map(([label, lines]) => section(label, lines, "p.code")),
-      steps.length > 0 && [element("h3", "Worst episode"), element("ol.steps", steps)],
-      section("Evidence", finding.evidence.slice(finding.harm ? 0 : 1)),
-      section("Try", finding.advice),
-    ),
-    element("button", finding.worst ? "Show the worst episode" : "Show the stack"),
-  );
-}
-
-/** Returns a function that chooses a finding by its index, as a click on its card does. */
-function showVerdict(verdict, onChoose) {
-  const cards = verdict.findings.map(findingCard);
-  const choose = (index) => {
-    cards.forEach((card, other) => card.classList.toggle("chosen", other === index));
-    onChoose(verdict.findings[index]);
-  };
-  cards.forEach((card, index) =>
-    card.addEventListener("click", (event) => {
-      // Text on the open card can be selected without moving the view.
-      if (event.target.matches("button") || !card.matches(".chosen")) choose(index);
-    }),
-  );
-  const { verdict: outcome, title, because } = verdict.headline ?? {};
-  const [tone, badge] = { ok: ["healthy", "OK"], unsure: ["note", "Unsure"], stopped: ["problem", "Stopped"] }[outcome] ?? [];
-  const healthy = outcome && element(`article.card.${tone}`, element("span.badge", badge), element("h2", title[0].toUpperCase() + title.slice(1)), element("p", because));
-  const ruledOut = verdict.ruledOut.map(({ cause, evidence }) => element("span", cause, element("span.faint", ` (${evidence})`)));
-  const context = element("article.card", section("Where the time goes", verdict.timeSpent, "p.code"), section("Ruled out", ruledOut), section("Remarks", verdict.remarks));
-  byId("verdict").append(...[healthy, ...cards, context.hasChildNodes() && context].filter(Boolean));
-  return choose;
 }
 
 function describe({ title, from, to, lines = [] }, startedMicros) {
@@ -85,24 +16,26 @@ function describe({ title, from, to, lines = [] }, startedMicros) {
 }
 
 function showSelection(thing, startedMicros) {
-  const frames = thing?.stack?.map((frame) => element(`li.${frame.origin}`, frame.function, element("span", formatFrame(frame))));
+  const frames = thing?.stack?.map((frame) => element(`li.${frame.origin}`, frame.function, " ", element("span", formatFrame(frame))));
   const stack = element("ol.stack.code", frames);
   const prompt = element("p.faint", "Click a finding, a stall or a span to see its stack. Double-click to zoom to it.");
-  byId("selection").replaceChildren(element("div", thing ? describe(thing, startedMicros) : prompt), stack);
+  const copy = frames?.length > 0 && copyOnClick(element("button.copy", "Copy"), () => frames.map((frame) => `${frame.textContent}\n`).join(""));
+  byId("selection").replaceChildren(element("div", copy, thing ? describe(thing, startedMicros) : prompt), stack);
   // The frames that matter are the program's own, which may lie below many of the runtime's.
   const own = stack.querySelector(".program");
-  if (own) stack.scrollTop = own.getBoundingClientRect().bottom + 20 - stack.getBoundingClientRect().bottom;
+  if (own?.offsetParent) stack.scrollTop = own.getBoundingClientRect().bottom + 20 - stack.getBoundingClientRect().bottom;
 }
 
-function showTooltip(thing, { clientX, clientY }, startedMicros) {
+function showTooltip(thing, event, startedMicros) {
   const tooltip = byId("tooltip");
   tooltip.hidden = !thing;
   if (!thing) return;
+  const { clientX, clientY } = event;
   tooltip.replaceChildren(element("div", describe(thing, startedMicros)));
   // It is measured at the left edge, where nothing squeezes it.
   tooltip.style.left = 0;
-  tooltip.style.left = `${Math.min(clientX + 14, innerWidth - tooltip.offsetWidth - 8)}px`;
-  tooltip.style.top = `${clientY + 16}px`;
+  tooltip.style.left = `${clamp(clientX + 14, 0, innerWidth - tooltip.offsetWidth - 8)}px`;
+  tooltip.style.top = `${clientY + 16 + tooltip.offsetHeight > innerHeight ? clientY - 8 - tooltip.offsetHeight : clientY + 16}px`;
 }
 
 function showLegend() {
