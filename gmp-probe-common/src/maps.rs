@@ -99,8 +99,7 @@ pub struct TargetState {
     pub sleep_stacks: RateLimit,
     pub kernel_stacks: RateLimit,
     pub major_faults: RateLimit,
-    /// While no hook follows switches: when the Ps were last glanced at, and if any was in use.
-    pub glanced_at: Timestamp,
+    /// While no hook follows switches: when a P was last found in use, if it was at the last glance.
     pub busy_at: Timestamp,
     /// The last timed sleep.
     pub stirred_at: Timestamp,

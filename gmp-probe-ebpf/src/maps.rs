@@ -51,12 +51,13 @@ pub static IDENTIFIED: Array<KernelProcess> = Array::with_max_entries(1, 0);
 /// Who ran on a CPU lately.
 #[repr(C, align(8))]
 pub struct CpuHistory {
-    /// The last timed sleep that was looked at, and its process.
-    pub napped_at: gmp_probe_common::time::Timestamp,
-    pub napper: u32,
+    /// The last timed sleep that was looked at, by the thread's id, wrapping.
+    pub naps: [gmp_probe_common::time::Timestamp; NAPPERS],
     pub last_period: u64,
     pub recent: Sightings,
 }
+
+pub const NAPPERS: usize = 32;
 
 /// The value that a look-up found.
 #[inline(always)]

@@ -12,8 +12,8 @@ fn main() -> ExitCode {
     // An old Go and the newest for each, with the two sets of probes in turn.
     let pairs = CORE.iter().zip(Setup::ALL.chunks(2).cycle());
     let core = pairs.flat_map(|(case, setups)| setups.iter().map(move |&setup| trial(case, setup)));
-    let variations =
-        VARIATIONS.iter().zip(Setup::rotation()).map(|(case, setup)| trial(case, setup));
+    let setups = Setup::ALL.into_iter().cycle();
+    let variations = VARIATIONS.iter().zip(setups).map(|(case, setup)| trial(case, setup));
     libtest_mimic::run(&Arguments::from_args(), core.chain(variations).collect()).exit_code()
 }
 

@@ -2,15 +2,16 @@
 groups:
   - name: gmp-probe
     rules:
+      # The share of the time from which a report speaks of a problem.
       - alert: GoSchedulerStalls
         expr: |
-          increase(gmp_probe_stall_seconds_total{kind!~"p_shortage|cpu_throttled|cpu_contention|lock_contention|deadlock|pool_exhausted|channel_backlog|slow_file_io"}[5m]) > 1
+          rate(gmp_probe_stall_seconds_total{kind!~"p_shortage|cpu_throttled|cpu_contention|lock_contention|deadlock|pool_exhausted|channel_backlog|slow_file_io"}[5m]) > 0.02
         labels:
           severity: warning
         annotations:
           summary: "Work in {{ $labels.process }} waits because of {{ $labels.kind }}"
           description: >-
-            Stalls cost {{ $value | humanizeDuration }} in the last five minutes.
+            It waits {{ $value | humanizePercentage }} of the time.
             gmp_probe_culprit_stall_seconds_total names the function;
             `gmp-probe --pid {{ $labels.pid }}` on {{ $labels.instance }} gives the line and what to try.
 
@@ -38,6 +39,19 @@ groups:
           description: >-
             They wait {{ $value | humanizePercentage }} of the time.
             `gmp-probe --pid {{ $labels.pid }}` on {{ $labels.instance }} names who holds what they wait for.
+
+      # No single wait need be long.
+      - alert: GoCollectorRelentless
+        expr: |
+          rate(gmp_probe_gc_cpu_seconds_total[5m]) / rate(gmp_probe_cpu_seconds_total[5m]) > 0.4
+          and rate(gmp_probe_gc_cpu_seconds_total[5m]) > 0.2
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.process }} spends {{ $value | humanizePercentage }} of its CPU time collecting garbage"
+          description: >-
+            `gmp-probe --pid {{ $labels.pid }}` on {{ $labels.instance }} says which limit sets the pace, and who allocates.
 
       # A deadlock too.
       - alert: GoProcessHung

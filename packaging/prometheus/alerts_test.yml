@@ -5,9 +5,9 @@ tests:
     interval: 1m
     input_series:
       - series: gmp_probe_stall_seconds_total{pid="1", kind="p_held_in_cgo"}
-        values: 0+0.5x10
+        values: 0+2x10
       - series: gmp_probe_stall_seconds_total{pid="2", kind="p_held_in_cgo"}
-        values: 0+0.05x10
+        values: 0+0.5x10
     promql_expr_test:
       - expr: ALERTS
         eval_time: 4m
@@ -31,6 +31,20 @@ tests:
         eval_time: 18m
         exp_samples:
           - labels: ALERTS{alertname="GoSchedulerSaturated", alertstate="firing", severity="warning", pid="1", kind="cpu_throttled"}
+            value: 1
+
+  - name: the collector alerts when it takes much of a busy process's time
+    interval: 1m
+    input_series:
+      - {series: 'gmp_probe_gc_cpu_seconds_total{pid="1"}', values: 0+30x20}
+      - {series: 'gmp_probe_cpu_seconds_total{pid="1"}', values: 0+60x20}
+      - {series: 'gmp_probe_gc_cpu_seconds_total{pid="2"}', values: 0+1x20}
+      - {series: 'gmp_probe_cpu_seconds_total{pid="2"}', values: 0+2x20}
+    promql_expr_test:
+      - expr: ALERTS
+        eval_time: 15m
+        exp_samples:
+          - labels: ALERTS{alertname="GoCollectorRelentless", alertstate="firing", severity="warning", pid="1"}
             value: 1
 
   - name: a stall that does not end says where to look

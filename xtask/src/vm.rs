@@ -22,15 +22,17 @@ struct Case {
     expected: Expected,
     go: Version,
     modes: &'static [Mode],
+    probes: &'static str,
 }
 
 /// The guest has no C library, so programs that use cgo are linked statically.
 const WITH_CGO: &[Mode] = &[Mode::Stripped, Mode::Static];
 const PURE_GO: &[Mode] = &[Mode::Stripped];
 
-const CASES: [Case; 5] = [
-    Case { expected: verdict::HEADLINE, go: Version::NEWEST, modes: WITH_CGO },
-    Case { expected: verdict::HEADLINE, go: Version::minor(22), modes: WITH_CGO },
+const CASES: [Case; 6] = [
+    Case { expected: verdict::HEADLINE, go: Version::NEWEST, modes: WITH_CGO, probes: "sampled" },
+    Case { expected: verdict::HEADLINE, go: Version::NEWEST, modes: WITH_CGO, probes: "all" },
+    Case { expected: verdict::HEADLINE, go: Version::minor(22), modes: WITH_CGO, probes: "all" },
     Case {
         expected: Expected {
             incident: "cgo_spin",
@@ -39,6 +41,7 @@ const CASES: [Case; 5] = [
         },
         go: Version::NEWEST,
         modes: WITH_CGO,
+        probes: "all",
     },
     Case {
         expected: Expected {
@@ -48,6 +51,7 @@ const CASES: [Case; 5] = [
         },
         go: Version::NEWEST,
         modes: PURE_GO,
+        probes: "all",
     },
     Case {
         expected: Expected {
@@ -57,12 +61,13 @@ const CASES: [Case; 5] = [
         },
         go: Version::NEWEST,
         modes: PURE_GO,
+        probes: "all",
     },
 ];
 
 impl Case {
     fn name(&self) -> String {
-        format!("{}-go1.{}", self.expected.incident, self.go.minor)
+        format!("{}-go1.{}-{}", self.expected.incident, self.go.minor, self.probes)
     }
 
     /// Emulation stretches every duration, so only causes are checked.
@@ -72,7 +77,8 @@ impl Case {
         self.expected.check(&report)?;
         // A probe that cannot attach does not stop gmp-probe, but must not go unnoticed here.
         let probes = report["capture"]["probes"].as_array().context("no probes are listed")?;
-        for hook in ["sched_switch", "sched_waking", "futex", "runtime.stopm", "runtime.startm"] {
+        let all = ["sched_switch", "sched_waking", "futex", "runtime.stopm", "runtime.startm"];
+        for hook in if self.probes == "all" { &all[..] } else { &["tick", "timed_sleep"] } {
             let fired = |probe: &Value| {
                 probe["name"].as_str().is_some_and(|name| name.contains(hook))
                     && probe["hits"].as_u64() > Some(0)
@@ -101,7 +107,7 @@ pub fn run(machines: &[Machine]) -> Result<()> {
                     format!("FAILED: {error:#}")
                 }
             };
-            writeln!(io::stdout(), "{release:<28} {:<24} {outcome}", case.name())?;
+            writeln!(io::stdout(), "{release:<28} {:<32} {outcome}", case.name())?;
         }
         if failed_here > 0 {
             announce(format_args!("the guest's console is in {}", machine.log().display()));

@@ -71,13 +71,14 @@ pub fn on_timed_sleep(hit: &Hit, task: Task) {
     if !(context.is_glimpsing() && context.layout_holds()) {
         return;
     }
+    // Such a look of sysmon's may be the only one in a hold, however recent another thread's was.
+    let has_slept = context.now - context.thread.glimpsed_at >= QUIET;
     look_at_self(&mut context);
     let (now, state) = (context.now, &mut *context.state);
     let is_quiet = now - core::mem::replace(&mut state.stirred_at, now) >= QUIET;
     // The end of a hold is worth a look of its own.
     let gap = if state.away[0] == 0 { kernel!(tick_period) } else { kernel!(tick_period) / 4 };
-    if now - state.glanced_at.max(state.sampled_at) >= gap && may_be_stalled(&mut context, is_quiet)
-    {
+    if (has_slept || now - state.sampled_at >= gap) && may_be_stalled(&mut context, is_quiet) {
         look_at_holders(&mut context, false);
         let held_p = context.scratch.held_p;
         sample::take(&mut context, held_p, Occasion::SwitchOut);
@@ -96,7 +97,9 @@ pub struct Depth {
 pub fn depth_of_tick(hit: &Hit, context: &mut Context) -> Depth {
     let (now, own, is_crowded) = (context.now, &context.scratch.own, idle_procs(context) == 0);
     let goes_on = core::mem::replace(&mut context.thread.last_turn, own.turn) == own.turn;
-    let is_stubborn = goes_on && (own.preempt_requested || own.activity != Activity::Goroutine);
+    let is_stubborn = goes_on && own.preempt_requested
+        || own.activity != Activity::Goroutine
+            && (goes_on || own.activity == Activity::Scheduler && !own.goroutine.is_null());
     let state = &mut *context.state;
     let is_due = now - state.sampled_at >= kernel!(tick_period) - kernel!(tick_period) / 4;
     let is_telling = is_crowded || state.crowded != 0 || goes_on;
@@ -130,7 +133,7 @@ fn may_be_stalled(context: &mut Context, is_quiet: bool) -> bool {
     let is_busy = idle < user(layout.allp.plus(8));
     // With a P free, only a lost wake keeps work waiting, and any traffic would make up for it.
     let may_have_lost_a_wake = is_busy && is_quiet && now - state.busy_at <= STILL_BUSY;
-    (state.glanced_at, state.busy_at) = (now, if is_busy { now } else { Timestamp::NEVER });
+    state.busy_at = if is_busy { now } else { Timestamp::NEVER };
     idle == 0 || may_have_lost_a_wake || state.crowded != 0 || state.away[0] != 0
 }
 

@@ -37,14 +37,14 @@ pub fn note_tick(task: Task, now: Timestamp) -> bool {
     true
 }
 
-/// Whether the task's process has set no timer on this CPU just before. A busy one sets thousands a second.
+/// Whether the thread has set no timer on this CPU just before. sysmon sets thousands a second.
 #[inline(always)]
 pub fn is_first_nap(task: Task, now: Timestamp) -> bool {
     let Some(history) = history(None) else { return false };
-    let is_first =
-        history.napper != task.kernel_tgid() || now - history.napped_at >= Nanos::from_millis(1);
+    let last = &mut history.naps[task.kernel_tid() as usize % maps::NAPPERS];
+    let is_first = now - *last >= Nanos::from_millis(1);
     if is_first {
-        (history.napper, history.napped_at) = (task.kernel_tgid(), now);
+        *last = now;
     }
     is_first
 }

@@ -2,7 +2,7 @@
 
 use super::{finding::outline, thread_growth::ThreadGrowth};
 use crate::{
-    event::{Counters, Event, Origin, SleepsSeen, Stack, Tick, Wake, What},
+    event::{Counters, Event, SleepsSeen, Stack, Tick, Wake, What},
     model::{Distribution, Kind, Model, Suspect, Suspects},
     report::{Finding, Severity},
 };
@@ -18,7 +18,7 @@ const LOCKED_NOTE_PER_SECOND: f64 = 200.0;
 const LOCKED_PROBLEM_PER_SECOND: f64 = 2000.0;
 const CHURN_PER_SECOND: f64 = 400.0;
 /// A process that runs for less than this per wake spends much of its time on the wakes.
-const LITTLE_WORK: Nanos = Nanos::from_micros(100);
+const LITTLE_WORK: Nanos = Nanos::from_micros(250);
 
 /// Of the wakes. A healthy server wakes as often, but from many places.
 const CHIEF_WAKERS_SHARE: f64 = 0.6;
@@ -70,7 +70,7 @@ impl Patterns {
     fn note_waker(&mut self, stack: &Stack) {
         self.wakes_sampled += 1;
         // Timers and the poller ready goroutines too, and no line of the program can help it.
-        if stack.culprit().origin == Origin::Program {
+        if stack.culprit().is_own() {
             self.wakes_by_program += 1;
             vote(&mut self.wakers, Some(stack));
         }

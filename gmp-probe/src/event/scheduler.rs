@@ -18,6 +18,8 @@ pub struct Tick {
     pub turn: Turn,
     pub preempt_requested: bool,
     pub stack: Option<Stack>,
+    /// It is that of an earlier tick like this one, so it is right only on average.
+    pub stack_is_borrowed: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]

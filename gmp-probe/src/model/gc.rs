@@ -77,10 +77,12 @@ impl Gc {
         if stack.is_allocating() && stack.culprit().origin == Origin::Program {
             self.allocators.accuse(&Suspect::Code(stack.clone()), 1.0);
         }
-        let is_assisting = work == Some(RuntimeWork::Assist);
+        if work == Some(RuntimeWork::Assist) {
+            self.assisting += self.tick_period;
+        }
+        let is_assisting = work == Some(RuntimeWork::Assist) && !tick.stack_is_borrowed;
         self.close(|it| it.goroutine == goroutine && !is_assisting, at);
         if is_assisting {
-            self.assisting += self.tick_period;
             match self.open.iter_mut().find(|it| it.goroutine == goroutine) {
                 Some(assist) => assist.seen.to = at,
                 None => self.open.push(Assist {

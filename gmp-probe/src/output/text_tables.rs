@@ -103,7 +103,7 @@ fn scheduler(scheduler: &Scheduler, out: &mut impl Write) -> io::Result<()> {
         scheduler.spinning
     ));
     lines.push(format!(
-        "{}, {} created, {} of the world met by a sample ({} in all)",
+        "{} seen, {} created, {} of the world met by a sample ({} in all)",
         counted(scheduler.preempt_signals, "preemption signal"),
         counted(scheduler.threads_created, "thread"),
         counted(pauses.seen, "stop"),

@@ -66,7 +66,9 @@ impl Symboliser {
 
     /// Adds the `go` statement that returns to `created_at`, if only that is the program's own.
     pub fn add_creator(&mut self, frames: &mut Vec<Arc<Frame>>, created_at: Address) {
-        if !frames.is_empty() && !frames.iter().any(|frame| frame.is_own()) {
+        // Past `mcall`, the thread works for the scheduler and no longer for its goroutine.
+        let is_a_goroutines = frames.last().is_some_and(|it| it.function != "runtime.mcall");
+        if is_a_goroutines && !created_at.is_null() && !frames.iter().any(|frame| frame.is_own()) {
             let creators = self.frames_at(Address(created_at.0.saturating_sub(1)));
             frames.extend(creators.into_iter().find(|frame| frame.is_own()));
         }
@@ -77,7 +79,9 @@ impl Symboliser {
         if let Some(frames) = self.cache.get(&pc) {
             return frames.clone();
         }
-        self.c_code.notice(pc);
+        if !self.module.binary.text().contains(pc) {
+            self.c_code.notice(pc);
+        }
         let frames: Vec<_> = if let Some(binary) = self.go_code_at(pc) {
             let locations = binary.function_at(pc).map(|it| it.locations(pc));
             locations.iter().flatten().map(|it| Arc::new(go_frame(it, &self.origins))).collect()

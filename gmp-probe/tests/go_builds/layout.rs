@@ -19,6 +19,7 @@ pub fn check(go: Version, build: Build, arch: Arch) -> Result<()> {
         assert_eq!(is_inlined, build == Build::Pgo, "{name}");
     }
     check_variables(&binary, &oracle)?;
+    check_collector(&binary, &oracle, go)?;
     check_structs(&layout, &oracle);
     check_functions(&layout, &oracle)?;
     check_g_slot(binary.g_slot()?, build, arch, &oracle)?;
@@ -73,6 +74,20 @@ fn check_variables(binary: &GoBinary, oracle: &Oracle) -> Result<()> {
         histogram.bucket_count() * 8,
         usize::from(oracle.offset("timeHistogram", "underflow").0)
     );
+    Ok(())
+}
+
+fn check_collector(binary: &GoBinary, oracle: &Oracle, go: Version) -> Result<()> {
+    let (stats, controller) =
+        (oracle.symbol("runtime.memstats")?, oracle.symbol("runtime.gcController")?);
+    let setting = |path| controller.field(oracle.offset("gcControllerState", path));
+    let found = binary.gc_layout().context("the collector's state was not found")?;
+    assert_eq!(found.cycles, stats.field(oracle.offset("mstats", "numgc")));
+    assert_eq!(found.paused, stats.field(oracle.offset("mstats", "pause_total_ns")));
+    assert_eq!(found.gogc, setting("gcPercent"));
+    assert_eq!(found.memory_limit, (go.minor >= 19).then(|| setting("memoryLimit")));
+    assert_eq!(found.live_heap, setting("heapMarked"));
+    assert_eq!(found.heap_goal, setting("lastHeapGoal heapGoal"));
     Ok(())
 }
 

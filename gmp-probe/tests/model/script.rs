@@ -126,6 +126,7 @@ impl Script {
         self.sample(micros, tid, Occasion::Tick, procs);
         let (activity, turn) = (Activity::Goroutine, Turn::new(Address(0xd000), 0));
         let tick = Tick {
+            stack_is_borrowed: false,
             tid,
             p: Some(p),
             activity,

@@ -92,6 +92,7 @@ fn any_event() -> impl Strategy<Value = Event> {
                 stack: None,
             };
             let tick = Tick {
+                stack_is_borrowed: false,
                 tid,
                 p,
                 activity: Activity::Cgo,

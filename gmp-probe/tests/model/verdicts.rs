@@ -70,17 +70,21 @@ fn work_beside_an_idle_p_that_nobody_looks_for_is_a_lost_wakeup() {
     assert_eq!(report.findings[0].broken_link, Some(StepKind::Startm));
 
     let report = stall(1);
-    assert_eq!((verdicts(&report), report.delay.explained_share), (vec![], Some(0.0)));
+    assert_eq!(
+        (verdicts(&report), report.delay.explained_share),
+        (vec![(Kind::UnexplainedDelay, Severity::Problem, 1)], Some(0.0))
+    );
 }
 
 #[test]
-fn a_stall_is_a_problem_if_it_is_long_or_comes_thrice_in_ten_seconds() {
+fn stalls_are_a_problem_if_one_is_long_or_they_take_a_fiftieth_of_ten_seconds() {
     for (starts, length, severity) in [
         (&[1_000][..], 49, Severity::Note),
         (&[1_000], 50, Severity::Problem),
         (&[1_000, 2_000], 20, Severity::Note),
-        (&[1_000, 6_000, 10_900], 20, Severity::Problem),
-        (&[1_000, 7_000, 13_000, 19_000], 20, Severity::Note),
+        (&[1_000, 3_000, 6_000, 9_000], 7, Severity::Note),
+        (&[1_000, 3_000, 5_000, 7_000, 9_000], 45, Severity::Problem),
+        (&[1_000, 7_000, 13_000, 19_000, 25_000], 45, Severity::Note),
     ] {
         let mut script = Script::new(1);
         starts.iter().for_each(|start| script.stall(start * MS, length * MS, "main.block"));
@@ -302,7 +306,7 @@ fn a_loss_cuts_a_stall_short_and_marks_it_unsure() {
 fn a_stall_that_never_ends_is_reported_with_a_sleeping_sysmon() {
     let mut script = Script::new(1);
     script.sched.sysmon_asleep = true;
-    script.hold(MS, SleepReason::RawSyscall, "main.hang", with_runnext(running(0), 0));
+    script.hold(MS, SleepReason::Cgo, "main.hang", with_runnext(running(0), 0));
     let finding = &script.report(END).findings[0];
     assert!(
         finding
@@ -311,7 +315,7 @@ fn a_stall_that_never_ends_is_reported_with_a_sleeping_sysmon() {
             .is_some_and(|worst| worst.ongoing && worst.delay >= Nanos::from_secs(29))
     );
     assert!(
-        finding.evidence.iter().any(|line| line.contains("sysmon was asleep")),
+        finding.evidence.iter().any(|line| line.contains("sysmon, was asleep")),
         "{:?}",
         finding.evidence
     );
@@ -320,7 +324,7 @@ fn a_stall_that_never_ends_is_reported_with_a_sleeping_sysmon() {
 #[test]
 fn the_text_report_reads_as_it_should() {
     let mut script = Script::new(1);
-    (1..4).for_each(|n| script.stall(n * 1000 * MS, n * 10 * MS, "main.block"));
+    (1..4).for_each(|n| script.stall(n * 1000 * MS, n * 20 * MS, "main.block"));
     let mut text = anstream::StripStream::new(Vec::new());
     gmp_probe::output::text::write(&script.report(5000 * MS), &mut text).unwrap();
     insta::assert_snapshot!(String::from_utf8(text.into_inner()).unwrap());

@@ -117,10 +117,10 @@ fn timers_in_a_time_namespace_are_not_overdue() -> Result<()> {
     let probe = Probe::spawn(
         wrapped(ahead, GMP_PROBE).args(options).args(["--pid", &target.pid.to_string()]),
     )?;
-    target.order("naps 100")?;
+    target.order("naps 300")?;
     target.leave()?;
     let report = probe.report()?;
-    assert_saw_naps(&report, 100);
+    assert_saw_naps(&report, 300);
     assert_eq!(problems(&report)?, [] as [&Value; 0]);
     assert!(
         report["capture"]["duration_ns"].as_u64() < Some(5_000_000_000),

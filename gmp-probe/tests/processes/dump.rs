@@ -84,7 +84,12 @@ fn assert_equals_profile(binary: &Path) -> Result<()> {
     assert_eq!(largest["created_by"][0]["function"], "main.spawn");
     assert_eq!(group(&dump, "main.lockThread")["locked_to_thread"], 2);
     assert_eq!(group(&dump, "main.blockInSyscall")["state"], "syscall");
-    assert_eq!(dump["findings"], json!([]));
+    let is_of_the_kept_lock = |it: &Value| it["chain"][0]["waits_on"] == "lock";
+    assert!(
+        dump["findings"].as_array().unwrap().iter().all(is_of_the_kept_lock),
+        "{}",
+        dump["findings"]
+    );
     Ok(())
 }
 

@@ -45,7 +45,10 @@ fn an_exec_is_followed_through_a_shell_into_another_go_version() -> Result<()> {
 
 #[test]
 fn a_forked_child_runs_unharmed_and_is_not_counted() -> Result<()> {
-    let report = watch(|target| (0..5).try_for_each(|_| target.order("fork")))?;
+    let report = watch(|target| {
+        std::thread::sleep(PAUSE);
+        (0..5).try_for_each(|_| target.order("fork"))
+    })?;
     let threads = items(&report["threads"])?;
     assert_eq!(threads.iter().filter(|thread| thread["m_id"] == 0).count(), 1, "{threads:?}");
     // The children napped 100 times.

@@ -107,6 +107,7 @@ fn thread_events() -> Vec<What> {
     for activity in Activity::ALL {
         let (tid, turn) = (tid(activity.name()), Turn(0xc000_2001));
         all.push(What::Tick(Tick {
+            stack_is_borrowed: false,
             tid,
             p,
             activity,

@@ -50,6 +50,7 @@ fn threads_enter_a_window_as_they_were() {
     script.sleep(300, Tid(7), SleepReason::Cgo);
     script.at(400, What::Exit { tid: Tid(7) });
     script.at(900_000, What::StillAway(woken(SYSMON, SleepReason::Sysmon, 500, 0)));
+    script.tick(1_002_000, "main.loop", &[running(1)]);
     script.tick(1_999_000, "main.loop", &[running(1)]);
     script.at(3_000_000, What::End(Ending::TimeUp));
 

@@ -105,7 +105,9 @@ fn metrics_name_the_kind_and_the_culprit_but_no_peer() -> Result<()> {
     let page =
         Page { processes: vec![counters.read(model)], exporter: Exporter::default() }.render()?;
     let value = |name: &str, label: &str| -> f64 {
-        let line = page.lines().find(|line| line.starts_with(name) && line.contains(label));
+        let line = page
+            .lines()
+            .find(|line| line.starts_with(name) && line.contains(&format!("\"{label}\"")));
         line.and_then(|line| line.rsplit(' ').next()?.parse().ok()).unwrap_or(0.0)
     };
     let held_up = value("gmp_probe_stall_seconds_total", "lock_contention");

@@ -145,10 +145,11 @@ impl Case {
         go: Version,
         options: &[&str],
     ) -> Result<Observation> {
-        let mut target = self.start(go, &[Mode::Trimpath], BRIEF_CAPTURE)?;
+        let length = if options.contains(&"--probes=sampled") { CAPTURE } else { BRIEF_CAPTURE };
+        let mut target = self.start(go, &[Mode::Trimpath], length)?;
         let probe = Probe::attach_open_ended(gmp_probe, target.pid(), options)?;
         target.begin()?;
-        thread::sleep(BRIEF_CAPTURE);
+        thread::sleep(length);
         target.finish(probe)
     }
 

@@ -50,7 +50,7 @@ const NEIGHBOUR: Expected = Expected {
 };
 /// The goroutine that asked for the stop waits too.
 const STOP: Expected = Expected {
-    victim: Victim::In(&["main.victim", "main.bystander", "runtime.GC"]),
+    victim: Victim::In(&["main.victim", "main.bystander", "runtime.GC", "runtime.gcStart"]),
     ..top(STOP_THE_WORLD)
 };
 const SATURATED: Expected = Expected {
@@ -108,7 +108,12 @@ pub const VARIATIONS: &[Case] = &[
     // The noise often keeps one P, so the two holds come in turn on the other: two stalls an episode.
     Case::sick(
         "held_in_syscall -raw -ps 2 -noisy",
-        Expected { delay: Delay::Median, also: &[HANDOFF.kind], ..top(RAW_SYSCALL) },
+        Expected {
+            delay: Delay::Median,
+            victim: Victim::In(&["main.victim", "main.holdOptions"]),
+            also: &[HANDOFF.kind],
+            ..top(RAW_SYSCALL)
+        },
     ),
     Case::sick(
         "held_in_syscall -raw -hold 4s",

@@ -39,7 +39,28 @@ impl Expected {
         finding.with_context(|| format!("missed {}", self.kind))
     }
 
+    /// Whether the program's own waits of at least so many milliseconds add up to little.
+    fn is_slight(&self, seen: &Observation, least: f64) -> Result<bool> {
+        let long =
+            items(&seen.figures["victim_ms"])?.iter().flat_map(number).filter(|ms| *ms >= least);
+        Ok(matches!(self.delay, Delay::Median | Delay::EachEpisode)
+            && long.sum::<f64>()
+                < millis(&seen.report["capture"]["duration_ns"])? * SURELY_A_PROBLEM)
+    }
+
+    /// At level `sampled`, the report says from what length it is sure. Who wakes threads is seen
+    /// only by the odd tick, so `wake_churn`, which is only ever a note, takes a long capture.
+    fn may_be_missed(&self, seen: &Observation) -> Result<bool> {
+        let capture = &seen.report["capture"];
+        Ok(capture["cost"]["level"] == "sampled"
+            && (self.kind == "wake_churn"
+                || self.is_slight(seen, millis(&capture["coverage"]["sure_from_ns"])?)?))
+    }
+
     fn judge(&self, seen: &Observation) -> Result<()> {
+        if self.may_be_missed(seen)? && problems(&seen.report)?.is_empty() {
+            return Ok(());
+        }
         let finding = self.find(seen)?;
         if self.first {
             ensure!(
@@ -47,14 +68,7 @@ impl Expected {
                 "{} is not the first finding",
                 self.kind
             );
-            let long = items(&seen.figures["victim_ms"])?
-                .iter()
-                .flat_map(number)
-                .filter(|ms| *ms >= 2.0 * THRESHOLD_MS);
-            let is_slight = self.delay != Delay::Unlike
-                && self.delay != Delay::Endless
-                && long.sum::<f64>()
-                    < millis(&seen.report["capture"]["duration_ns"])? * SURELY_A_PROBLEM;
+            let is_slight = self.is_slight(seen, 2.0 * THRESHOLD_MS)?;
             ensure!(finding["severity"] == "problem" || is_slight, "{} is only a note", self.kind);
         }
         let is_real = |problem: &Value| {

@@ -113,7 +113,5 @@ pub fn run(Options { filters, product }: &Options) -> Result<()> {
         .iter()
         .map(Recorded::recording)
         .chain(waits.into_iter().map(waits::recorded::recording));
-    Ok(cmd!(sh, "cargo run --quiet --release --example anonymise -- {recordings...}")
-        .quiet()
-        .run()?)
+    Ok(cmd!(sh, "cargo run --quiet --example anonymise -- {recordings...}").quiet().run()?)
 }

@@ -31,7 +31,8 @@ impl Server {
     pub fn start(Recipe { mut command, stdout, request, address, state }: Recipe) -> Result<Self> {
         let mut process = Process::spawn_writing_to(&mut command, stdout)?;
         let deadline = Instant::now() + PATIENCE;
-        while let Err(error) = request.send(address) {
+        // SeaweedFS can answer once, and then not until it has made its volumes.
+        while let Err(error) = (0..3).try_for_each(|_| request.send(address).map(drop)) {
             if !process.is_running() {
                 return Err(error.context(process.finish()?.stderr));
             }

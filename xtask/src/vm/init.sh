@@ -15,7 +15,7 @@ for program in /incidents/*; do
     "$program" 600 >/tmp/ready &
     read -r _ </tmp/ready
     # Through a pipe, so that no progress bar is drawn on the console.
-    gmp-probe --pid $! --duration 4s --probes all --format json 2>&1 >/tmp/report | cat
+    gmp-probe --pid $! --duration 4s --probes "${program##*-}" --format json 2>&1 >/tmp/report | cat
     kill $!
     wait
     printf '@%s ' "${program##*/}"

@@ -15,7 +15,7 @@ const AIM: f64 = 0.8;
 const LEAST_FOR_HOOKS: f64 = 0.25;
 /// Seconds of the hooks' share that may be saved up, and that each level starts with.
 const MOST_SAVED: f64 = 1.0;
-const FRESH_START: f64 = 0.3;
+const FRESH_START: f64 = 0.15;
 /// A higher level is tried if it should cost no more than this share of what there is.
 const CLIMBING_MARGIN: f64 = 0.6;
 /// Seconds for a switch out and in again, until that has been measured.
@@ -55,8 +55,8 @@ struct Allowance(Option<f64>);
 impl Allowance {
     /// Returns whether it was enough. If not, the debt is forgiven.
     fn spend(&mut self, cost: Nanos, span: Nanos, rate: f64) -> bool {
-        let left = self.0.unwrap_or(rate * MOST_SAVED / 2.0) + rate * span.as_secs_f64()
-            - cost.as_secs_f64();
+        let left =
+            self.0.unwrap_or(rate * FRESH_START) + rate * span.as_secs_f64() - cost.as_secs_f64();
         self.0 = Some(if left < 0.0 { rate * FRESH_START } else { left.min(rate * MOST_SAVED) });
         left >= 0.0
     }

@@ -7,7 +7,7 @@ const BUSY_PERIOD: f64 = 0.025;
 const CALM_PERIOD: f64 = 0.1;
 const STAYS_BUSY_FOR: f64 = 2.0;
 /// Of the rate, while nothing waits.
-const CALM_SHARE: f64 = 0.25;
+const CALM_SHARE: f64 = 0.5;
 /// What so many seconds allow may be saved up, and is there at the start.
 const SAVED_SECONDS: f64 = 3.0;
 /// The first look at a program's code costs as much as hundreds of samples, and is paid off slowly

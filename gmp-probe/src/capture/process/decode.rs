@@ -62,7 +62,15 @@ impl Decoder {
                 let tick: records::Tick = whole(body)?;
                 let (stack, records::Tick { turn, p, activity, preempt_requested, .. }) =
                     (self.stack_of_tick(header, tick), tick);
-                What::Tick(Tick { tid, p: p.known(), activity, turn, preempt_requested, stack })
+                What::Tick(Tick {
+                    tid,
+                    p: p.known(),
+                    activity,
+                    turn,
+                    preempt_requested,
+                    stack,
+                    stack_is_borrowed: tick.stack_skipped,
+                })
             }
             RecordKind::Sample => {
                 let (sched, procs) = front(body)?;

@@ -49,6 +49,9 @@ use std::{mem, sync::Arc};
 /// A Go runtime starts within milliseconds of its exec, unless it is a library that loads later.
 const LONGEST_START: Nanos = Nanos::from_secs(5);
 
+/// A wait for a CPU from which it is worth looking for a new limit.
+const LIKE_THROTTLING: Nanos = Nanos::from_millis(5);
+
 const USUAL_TEARDOWN: Nanos = Nanos::from_millis(200);
 
 enum Code {
@@ -168,6 +171,10 @@ impl Watched {
     }
 
     fn send(&mut self, at: Timestamp, what: What, sink: &mut impl Sink) {
+        if let What::Resume(absence) = &what {
+            self.waited_for_cpu |=
+                absence.runnable_at.known().is_some_and(|since| at - since >= LIKE_THROTTLING);
+        }
         self.live_threads.note(&what);
         sink(self.pid(), Event { at, what });
     }
@@ -353,7 +360,6 @@ impl Watched {
                 }
             }
             RecordKind::Exec => return self.note_exec(self.execs.wrapping_add(1), header.at, sink),
-            RecordKind::Sightings => self.waited_for_cpu = true,
             RecordKind::Lost => self.last_loss = header.at,
             _ => {}
         }

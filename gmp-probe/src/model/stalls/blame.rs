@@ -201,7 +201,6 @@ impl Evidence<'_> {
             if charge.cause == Cause::Unexplained {
                 charge = self.tally(wait.during, wait.p, seen);
             }
-            return charge;
         }
         if charge.cause.is_hold() {
             // Any held P would have stolen the work once it was free, so among holds all weigh alike.
@@ -256,14 +255,22 @@ impl Evidence<'_> {
         let (window, nearby) = (wait.during, wait.during.widened(self.host.tick_period));
         let is_watched = |look: &Look| look.p_free && look.polling && wait.work != Work::Goroutine;
         let is_unattended = |look: &Look| look.p_free && !look.searching && !is_watched(look);
+        let is_glimpsed = self.sight.has_glimpsed_since(window.from);
         // The looks at its ends may be from before the wait or after it, so no single one decides.
         let nearly_always = |test: &dyn Fn(&Look) -> bool| {
+            if is_glimpsed {
+                // There are few. The one before the wait may be from long before, and the last is
+                // often that of the thread that ends it.
+                let looks = self.scheduler.world.looks_during(window);
+                let all_but_last = looks.clone().count().saturating_sub(1).max(1);
+                return looks.take(all_but_last).filter(|look| test(look)).count() == all_but_last;
+            }
             self.scheduler.world.time_when(window, test) * 4 >= window.len() * 3
         };
         let kind = match wait.work {
             _ if nearly_always(&is_watched) => return Some(Charge::new(Cause::Host)),
             _ if !nearly_always(&is_unattended)
-                || self.scheduler.world.looks_during(nearby).count() < 2 =>
+                || !is_glimpsed && self.scheduler.world.looks_during(nearby).count() < 2 =>
             {
                 return None;
             }

@@ -192,12 +192,13 @@ fn scale(position: String, cells: usize) -> Span<'static> {
 }
 
 fn finding(found: &Finding, style: Style) -> Line<'static> {
-    let culprit = findings::culprit(found).unwrap_or_default();
+    // On a narrow screen, the end is cut off.
+    let culprit = findings::culprit(found).map_or_default(|it| it + "  ");
     Line::from(vec![
         glyphs::severity(found.severity),
         " ".into(),
         Span::styled(found.kind.name(), style.bold()),
-        Span::styled(format!("  {}  {culprit}", findings::harm(found)), style),
+        Span::styled(format!("  {culprit}{}", findings::harm(found)), style),
     ])
 }
 

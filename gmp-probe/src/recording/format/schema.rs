@@ -115,7 +115,7 @@ fields! {
     Absence { tid, preempted, new_thread, reason, syscall, cause, waker, p, left_at, runnable_at }
     Sighting { at, process }
     Neighbour { pid, name }
-    Tick { tid, p, activity, preempt_requested, turn, stack }
+    Tick { tid, p, activity, preempt_requested, turn, stack; stack_is_borrowed }
     Sample { tid, sched, procs }
     GoroutineSample { span, share_read, groups, resources }
     Group { stack, doing, endpoint, duty, count, age, resource; keeps_thread }

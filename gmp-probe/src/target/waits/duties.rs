@@ -10,7 +10,10 @@ use crate::{
 };
 use gmp_probe_common::{ids::Address, time::Nanos};
 use rustc_hash::FxHashMap;
-use std::time::{Duration, Instant};
+use std::{
+    rc::Rc,
+    time::{Duration, Instant},
+};
 
 const MAX_SITES: usize = 4096;
 /// One burst of new goroutines is a job that has started, and not a stream of requests.
@@ -57,7 +60,10 @@ impl Duties {
         let paces =
             |it: &Sighting| matches!(it.doing, Doing::Send | Doing::Pool | Doing::WaitGroup);
         let is_telling = |it: &&&Sighting| accepts(it) || (paces(it) && !self.is_request(it, now));
-        let creators: Vec<_> = all.iter().filter(is_telling).take(16).collect();
+        let by_id: FxHashMap<_, _> =
+            all.iter().filter(is_telling).map(|it| (it.turn.goroutine.id, it)).collect();
+        let by_stack: FxHashMap<_, _> =
+            by_id.values().map(|it| (Rc::as_ptr(&it.trace), *it)).collect();
         let is_queueing = |it: &&&Sighting| {
             !it.trace.is_handler
                 && (matches!(it.doing, Doing::Send | Doing::Pool) || it.has_unread_channels)
@@ -65,10 +71,12 @@ impl Duties {
         for child in all.iter().filter(is_queueing).map(|it| &it.turn.goroutine) {
             let function =
                 (child.parent.0 == 0).then(|| traces.creator(child.created_at)).flatten();
-            let creator = creators.iter().find(|creator| match &function {
-                Some(frame) => creator.trace.activation_of(&frame.function).is_some(),
-                None => creator.turn.goroutine.id == child.parent,
-            });
+            let creator = match &function {
+                Some(frame) => {
+                    by_stack.values().find(|it| it.trace.activation_of(&frame.function).is_some())
+                }
+                None => by_id.get(&child.parent),
+            };
             match creator {
                 Some(creator) if accepts(creator) => self.site(child).serves_connections = true,
                 Some(_) => self.site(child).paced_at = Some(now),

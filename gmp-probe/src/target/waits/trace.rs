@@ -181,7 +181,11 @@ impl Call {
         }
         let mut library = frames.iter().take_while(|frame| frame.origin != Origin::Program);
         if let Some(at) = library.position(|it| it.function.starts_with("internal/poll.(*FD).")) {
-            return (Self::Descriptor(Transfer::of(&frames[at..])), at);
+            // `Fsync` and its like do not keep their receiver where it can be found.
+            return match Transfer::of(&frames[at..]) {
+                Transfer::Other if caller.starts_with("syscall.Syscall") => (Self::Syscall, depth),
+                transfer => (Self::Descriptor(transfer), at),
+            };
         }
         let is_select = inner("runtime.selectgo").is_some();
         let call = match caller {

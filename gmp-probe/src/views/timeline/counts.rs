@@ -3,7 +3,7 @@
 use super::Series;
 use crate::{
     event::{
-        Event, Sample, Tick, What,
+        Event, RuntimeWork, Sample, Stack, Tick, What,
         goroutines::{Doing, Duty, GoroutineSample},
     },
     model::{Kind, Model},
@@ -77,8 +77,7 @@ impl Counts {
 
     fn note_tick(&mut self, tick: &Tick, at: Timestamp) -> usize {
         self.gc_ticks.retain(|(_, tid)| *tid != tick.tid);
-        let mut frames = tick.stack.iter().flat_map(|stack| stack.frames());
-        if frames.any(|frame| frame.gc_work().is_some()) {
+        if tick.stack.as_ref().and_then(Stack::runtime_work).is_some_and(RuntimeWork::is_gc) {
             self.gc_ticks.push_back((at, tick.tid));
         }
         self.in_gc.set(at, self.gc_ticks.len() as u32)

@@ -13,7 +13,7 @@ pub use marks::{Arrow, HoldupMark, StallMark};
 pub use series::Series;
 
 use crate::{
-    event::{Coverage, Event, SleepsSeen, What},
+    event::{Coverage, Event, What},
     model::{
         Chain, Distribution, Interval, Kind, Model, Observer, Pause, ProcSpan, Stall, Thread,
         ThreadState, goroutines::Holdup,
@@ -120,7 +120,7 @@ impl Timeline {
     }
 
     fn note_coverage(&mut self, coverage: Coverage, at: Timestamp) {
-        if (coverage.sleeps == SleepsSeen::Notable) != (self.summing_changes.len() % 2 == 1) {
+        if coverage.sleeps.leaves_some_out() != (self.summing_changes.len() % 2 == 1) {
             self.summing_changes.push(at);
         }
     }
