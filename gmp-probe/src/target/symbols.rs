@@ -172,3 +172,14 @@ fn mark_cgo_closures(frames: &mut [Arc<Frame>]) {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_generic_function_is_named_as_in_a_traceback() {
+        assert_eq!(without_shapes("main.(*Pool[go.shape.[]uint8]).Get"), "main.(*Pool[...]).Get");
+        assert_eq!(without_shapes("main.get"), "main.get");
+    }
+}

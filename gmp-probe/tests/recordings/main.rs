@@ -1,6 +1,7 @@
 //! Recordings and the flight recorder. It needs no root and no Go.
 
 mod command;
+mod diff;
 #[expect(dead_code, reason = "the tests in live_recordings/ use the rest")]
 mod drawn;
 mod format;
