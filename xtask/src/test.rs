@@ -8,7 +8,7 @@ use crate::{
     lint, workspace,
 };
 use anyhow::Result;
-use std::ffi::OsString;
+use std::{ffi::OsString, panic::resume_unwind, thread};
 use xshell::{Cmd, Shell, cmd};
 
 /// The product is tested optimised, because tests measure its cost, but with its assertions on.
@@ -27,8 +27,13 @@ pub fn run(selection: &[OsString]) -> Result<()> {
     bpf::ensure_current()?;
     let mut objects = None;
     if selection.is_empty() {
-        lint::run()?;
-        get_prerequisites()?;
+        // One mostly waits for downloads while the other computes.
+        thread::scope(|scope| {
+            let downloads = scope.spawn(download_toolchains);
+            lint::run()?;
+            get_prerequisites()?;
+            downloads.join().unwrap_or_else(|panic| resume_unwind(panic))
+        })?;
         let from_source = workspace::target_dir().join("bpf-from-source");
         bpf::build(Arch::HOST, &from_source)?;
         objects = Some(("GMP_PROBE_BPF_DIR", from_source));
@@ -50,11 +55,12 @@ pub fn run(selection: &[OsString]) -> Result<()> {
     Ok(outcome?)
 }
 
+fn download_toolchains() -> Result<()> {
+    Version::ALL.into_iter().rev().try_for_each(|version| Toolchain::get(version).map(drop))
+}
+
 /// Tests would get these themselves, but as root, and without showing what they wait for.
 fn get_prerequisites() -> Result<()> {
-    for version in Version::ALL {
-        Toolchain::get(version)?;
-    }
     for server in ["caddy", "etcd-server", "prometheus"] {
         debian::unpack(server, Arch::HOST)?;
     }

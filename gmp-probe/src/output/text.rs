@@ -22,7 +22,7 @@ use std::{
 
 /// A runner-up with less of the blame than this is left out.
 const NOTABLE_SHARE: f64 = 0.1;
-/// In the default report. The first is told in full, and the others get their harm and culprit.
+/// In the default report. The first is told in full, and the others in brief.
 const FINDINGS_SHOWN: usize = 3;
 const ECHOES_SHOWN: usize = 3;
 
@@ -148,7 +148,7 @@ pub(super) fn heading(report: &Report, out: &mut impl Write) -> io::Result<()> {
     )
 }
 
-/// In brief, it has only the harm and the culprit.
+/// In brief, it has only the harm, the culprit and, for a problem, the advice.
 pub fn write_finding(
     finding: &Finding,
     capture: &Capture,
@@ -223,8 +223,10 @@ pub fn finding_parts(finding: &Finding, capture: &Capture, in_full: bool) -> Vec
                     .map(|it| format!("{} [{}]", it.summary, it.kind))
                     .collect(),
             ),
-            ("Try", finding.advice.clone()),
         ]);
+    }
+    if in_full || finding.is_problem() {
+        parts.push(("Try", finding.advice.clone()));
     }
     parts
 }
