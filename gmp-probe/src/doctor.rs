@@ -10,7 +10,7 @@ use crate::{
     },
 };
 use anyhow::Result;
-use gmp_probe_common::{kinds::Hook, time::Nanos};
+use gmp_probe_common::time::Nanos;
 use rustix::thread::{CapabilitySet, capabilities};
 use serde::Serialize;
 use std::{fs, path::Path};
@@ -189,7 +189,7 @@ fn cpu_limit(process: &Process) -> Check {
 fn attachment(mut collector: Collector, target: Target) -> Check {
     const NAME: &str = "hooks";
     let pid = target.process().pid();
-    let mut missing = Hook::ALL.to_vec();
+    let mut missing: Vec<_> = crate::capture::usual_hooks().collect();
     let mut sink = |_, event: Event| {
         if let What::Meter(meter) = event.what {
             missing.retain(|hook| meter.hits.iter().all(|(attached, _)| attached != hook));

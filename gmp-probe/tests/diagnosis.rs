@@ -1,6 +1,7 @@
-//! One test for each case of the accuracy table and each setup that it runs in.
+//! A test for each case of the accuracy table. `--include-ignored` adds each program's further variations,
+//! which `cargo test` only replays.
 
-use std::{path::Path, process::ExitCode};
+use std::{collections::HashSet, path::Path, process::ExitCode};
 
 use libtest_mimic::{Arguments, Trial};
 use xtask::{
@@ -13,7 +14,10 @@ fn main() -> ExitCode {
     let pairs = CORE.iter().zip(Setup::ALL.chunks(2).cycle());
     let core = pairs.flat_map(|(case, setups)| setups.iter().map(move |&setup| trial(case, setup)));
     let setups = Setup::ALL.into_iter().cycle();
-    let variations = VARIATIONS.iter().zip(setups).map(|(case, setup)| trial(case, setup));
+    let program = |case: &'static Case| case.command.split(' ').next();
+    let mut programs: HashSet<_> = CORE.iter().map(program).collect();
+    let variations = (VARIATIONS.iter().zip(setups))
+        .map(|(case, setup)| trial(case, setup).with_ignored_flag(!programs.insert(program(case))));
     libtest_mimic::run(&Arguments::from_args(), core.chain(variations).collect()).exit_code()
 }
 

@@ -17,7 +17,7 @@ fn both_see_the_same_long_pauses_and_syscalls() -> Result<()> {
     let path = trace.path().to_str().context("a UTF-8 path")?;
     let binary = stripped_incident("self_traced", Version::NEWEST)?;
     let gmp_probe = Path::new(env!("CARGO_BIN_EXE_gmp-probe"));
-    let options = ["--threshold", &format!("{THRESHOLD_MS}ms")];
+    let options = ["--probes=light", "--threshold", &format!("{THRESHOLD_MS}ms")];
     let report =
         observe(gmp_probe, &options, &binary, &["-trace", path], Duration::from_secs(2))?.report;
 

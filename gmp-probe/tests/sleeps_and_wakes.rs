@@ -189,10 +189,25 @@ fn wakes_of_a_locked_goroutine_and_all_sleeps_are_counted_exactly() -> Result<()
 fn counts_stay_exact_when_sleeps_are_summed_in_the_kernel() -> Result<()> {
     let _alone = exclusive()?;
     let (setup, flags) = (Setup::ALL[0], ["-locked", "-wakes", "4000", "-pace", "200us"]);
-    let run = KnownWakes::watch_with(setup, &flags, &["--budget", "0.001%"])?;
+    let run = KnownWakes::watch_with(setup, &flags, &["--probes", "summed"])?;
     assert_eq!(run.report["capture"]["cost"]["level"], "summed");
     assert_eq!(run.wakes_caused_by("locked_goroutine")?, 4000.0);
     run.assert_sleeps_match_the_kernel(setup)
+}
+
+#[test]
+fn each_threads_sleeps_are_counted_without_any_hook_on_switches() -> Result<()> {
+    let _alone = exclusive()?;
+    let run = KnownWakes::watch(Setup::SAMPLED, &["-locked", "-wakes", "4000", "-pace", "200us"])?;
+    assert!(!run.report["capture"]["probes"].to_string().contains("sched_switch"));
+    for thread in items(&run.report["threads"])? {
+        let tid = number(&thread["tid"])? as u64;
+        let slept = run.after[&tid] - run.before.get(&tid).unwrap_or(&0);
+        // The sleep that a thread was in at attach may count too.
+        let counted = number(&thread["sleeps"]["count"])? as u64;
+        assert!((slept..=slept + 1).contains(&counted), "{slept}: {thread}");
+    }
+    Ok(())
 }
 
 #[test]
@@ -216,7 +231,7 @@ fn wakes_for_a_ready_goroutine_are_counted() -> Result<()> {
 fn prometheus_under_load_gives_a_sensible_report_and_keeps_running() -> Result<()> {
     let _alone = exclusive()?;
     let server = Server::prometheus()?;
-    let probe = Probe::attach_open_ended(gmp_probe(), server.pid(), &[])?;
+    let probe = Probe::attach_open_ended(gmp_probe(), server.pid(), &["--probes", "light"])?;
     Wrk::start(&server.url(), 8, 2)?.finish()?;
     let report = probe.interrupt()?.succeeded()?.json()?;
     server.check()?;

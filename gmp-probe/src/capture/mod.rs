@@ -9,7 +9,7 @@ mod probes;
 mod process;
 
 pub use options::{Capacity, Options, Probes};
-pub use probes::UPROBE_NEEDS;
+pub use probes::{UPROBE_NEEDS, usual_hooks};
 
 use crate::{
     event::{Ending, Event, Level},
@@ -94,8 +94,11 @@ impl Collector {
         let (began, switches_before) = host_switches()?;
         let mut programs = Programs::load(options.capacity, tick)?;
         let (now, switches) = host_switches()?;
-        let governor =
-            Governor::new(&options, (switches - switches_before) / (now - began).as_secs_f64());
+        // The kernel counts the switch to a thread and the switch away from it.
+        let governor = Governor::new(
+            &options,
+            (switches - switches_before) / 2.0 / (now - began).as_secs_f64(),
+        );
         let tables = Tables::take_from(&mut programs.bpf)?;
         let ring = tables::take(&mut programs.bpf, "RECORDS")?;
         // SAFETY: the ring owns its descriptor, and is never replaced.

@@ -2,6 +2,9 @@
 
 use gmp_probe_common::time::Nanos;
 
+/// With fewer samples than this allows, whole kinds of fault would go unseen.
+const LEAST_SAMPLING_BUDGET: f64 = 0.0025;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Probes {
     /// As much as is of use and fits the budget
@@ -41,6 +44,7 @@ impl Options {
     /// What the samples of the goroutines take their share of.
     pub(super) fn sampling_budget(&self) -> f64 {
         let is_frugal = self.probes == Probes::Sampled || self.on_standby;
-        if is_frugal { self.budget / 2.0 } else { self.budget }
+        let budget = if is_frugal { self.budget / 2.0 } else { self.budget };
+        budget.max(LEAST_SAMPLING_BUDGET)
     }
 }

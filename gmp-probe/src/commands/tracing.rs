@@ -20,7 +20,7 @@ pub struct Tracing {
     #[arg(short, long, default_value = DEFAULT_THRESHOLD, value_name = "TIME", value_parser = parse_threshold)]
     pub threshold: Nanos,
 
-    /// Which probes to use; the verdict does not depend on it
+    /// Which probes to use; all but `sampled` see the same stalls
     #[arg(long, value_enum, default_value = "auto", ignore_case = true)]
     pub probes: Probes,
 

@@ -7,7 +7,7 @@ use crate::{
 };
 
 /// Each can be the root of those after it, and never of one before it.
-const ROOTS: [Kind; 8] = [
+const ROOTS: [Kind; 10] = [
     Kind::MemoryPressure,
     Kind::CpuThrottled,
     Kind::GcPressure,
@@ -16,6 +16,8 @@ const ROOTS: [Kind; 8] = [
     Kind::PShortage,
     Kind::SlowFileIo,
     Kind::LockContention,
+    Kind::PHeldInRawSyscall,
+    Kind::PHeldInPageFault,
 ];
 
 /// `prolonged` are goroutines' waits that last no longer than the stalls account for.
@@ -87,6 +89,10 @@ fn explains(root: &Finding, other: &Finding, model: &Model) -> bool {
             let root_call = root.chain.last().map(|link| &link.waits_at);
             matches!(other.kind, PHeldInSyscall | ThreadGrowth)
                 && other.stack.iter().any(|frame| Some(frame) == root_call)
+        }
+        // A thread that Go cannot take a P from cannot be stopped either.
+        PHeldInRawSyscall | PHeldInPageFault => {
+            other.kind == SlowStopTheWorld && other.culprit == root.culprit
         }
         // The P spends its time on the way from one thread to the other.
         LockedThreadHandoff => matches!(other.kind, PShortage | UnexplainedDelay),

@@ -18,7 +18,7 @@ const LOCKED_NOTE_PER_SECOND: f64 = 200.0;
 const LOCKED_PROBLEM_PER_SECOND: f64 = 2000.0;
 const CHURN_PER_SECOND: f64 = 400.0;
 /// A process that runs for less than this per wake spends much of its time on the wakes.
-const LITTLE_WORK: Nanos = Nanos::from_micros(250);
+const LITTLE_WORK: Nanos = Nanos::from_micros(400);
 
 /// Of the wakes. A healthy server wakes as often, but from many places.
 const CHIEF_WAKERS_SHARE: f64 = 0.6;

@@ -12,11 +12,12 @@ use std::{
     thread,
     time::{Duration, Instant},
 };
+use tempfile::NamedTempFile;
 use xtask::{
     debian,
     go::Version,
     harness::{
-        Exporter, Fixture, Metrics, Process, Server, exclusive, get, items, millis, number,
+        Exporter, Fixture, Metrics, Process, Recipe, Server, exclusive, get, items, millis, number,
         stripped_incident, voluntary_switches,
     },
     host::Arch,
@@ -38,7 +39,7 @@ fn promtool() -> Result<Command> {
 }
 
 fn assert_promtool_passes(metrics: &Metrics) -> Result<()> {
-    let page = tempfile::NamedTempFile::new()?;
+    let page = NamedTempFile::new()?;
     fs::write(&page, &metrics.0)?;
     let output = promtool()?.args(["check", "metrics"]).stdin(File::open(&page)?).output()?;
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
@@ -57,10 +58,11 @@ fn a_real_prometheus_alerts_on_the_sick_process_alone() -> Result<()> {
     let (sick, healthy) =
         (Fixture::lasting("cgo_p_held", &[])?, Fixture::lasting("ok_long_cgo", &[])?);
     let exporter = Exporter::spawn(&mut serve(&[sick.pid(), healthy.pid()]))?;
-    let prometheus = Server::start(xtask::harness::Recipe::prometheus(
-        Some(exporter.address),
-        &[&shipped("alerts.yml")],
-    )?)?;
+    // A rate over five minutes takes minutes to rise.
+    let (rules, brief_rules) = (fs::read_to_string(shipped("alerts.yml"))?, NamedTempFile::new()?);
+    fs::write(&brief_rules, rules.replace("[5m]", "[15s]"))?;
+    let prometheus =
+        Server::start(Recipe::prometheus(Some(exporter.address), &[brief_rules.path()])?)?;
     let labels_of = |query: &str| -> Result<Vec<Value>> {
         let answer = get(prometheus.address, &format!("/api/v1/query?query={query}"))?;
         let answer: Value = serde_json::from_str(&answer)?;
@@ -93,7 +95,6 @@ fn a_real_prometheus_alerts_on_the_sick_process_alone() -> Result<()> {
     let blamed = metrics.sum("culprit_stall_seconds_total", &[("culprit", "main.holdPInCgo")]);
     assert!(blamed > in_sick.map(|all| all * 0.9), "{}", metrics.0);
 
-    let rules = fs::read_to_string(shipped("alerts.yml"))?;
     let words = rules.split(|c: char| !c.is_alphanumeric() && c != '_');
     for name in words.filter(|word| word.starts_with("gmp_probe_")) {
         assert!(metrics.0.contains(&format!("# TYPE {name} ")), "the rules use {name}");
@@ -107,14 +108,18 @@ fn a_real_prometheus_alerts_on_the_sick_process_alone() -> Result<()> {
 }
 
 #[test]
-fn counters_agree_with_the_kernel_and_never_fall_even_when_sleeps_are_summed() -> Result<()> {
+fn counters_agree_with_the_kernel_and_never_fall_at_the_lowest_levels() -> Result<()> {
+    ["summed", "sampled"].into_iter().try_for_each(check_counters)
+}
+
+fn check_counters(level: &str) -> Result<()> {
     let mut puppet = Puppet::start("puppet", Version::NEWEST)?;
     let pid = puppet.pid;
     let count_switches = || anyhow::Ok(voluntary_switches(pid)?.values().sum::<u64>() as f64);
     let before_watching = count_switches()?;
-    let exporter = Exporter::spawn(serve(&[puppet.pid]).args(["--budget", "0.001%"]))?;
-    let is_summing = |it: &Metrics| it.sum("capture_level", &[("level", "summed")]) == Some(1.0);
-    let first = exporter.scrape_until(is_summing)?;
+    let exporter = Exporter::spawn(serve(&[puppet.pid]).args(["--probes", level]))?;
+    let first =
+        exporter.scrape_until(|it| it.sum("capture_level", &[("level", level)]) == Some(1.0))?;
     let switches_before = count_switches()?;
     puppet.order("churn 1")?;
     (0..10).try_for_each(|_| puppet.order("progress"))?;
@@ -129,7 +134,7 @@ fn counters_agree_with_the_kernel_and_never_fall_even_when_sleeps_are_summed() -
         "{}",
         last.0
     );
-    assert!(gain(&last, "wakes_total") >= switches * 0.9, "{}", last.0);
+    assert!(level == "sampled" || gain(&last, "wakes_total") >= switches * 0.9, "{}", last.0);
     assert_eq!(last.sum("wake_latency_seconds_count", &[]), last.sum("wakes_total", &[]));
     let now: HashMap<_, _> = last.series().collect();
     for (series, before) in first.series().filter(|(it, _)| it.contains("_total")) {

@@ -49,7 +49,9 @@ fn a_leak_and_a_hang_show_while_they_go_on() -> Result<()> {
     terminal.await_screen(&["PROBLEM goroutine_growth", "main.leak"])?;
     parked.order("raw")?;
     parked.process.send_line("gc")?;
-    terminal.await_screen(&["PROBLEM slow_stop_the_world  waiting for", "===="]).map(drop)
+    terminal
+        .await_screen(&["PROBLEM slow_stop_the_world", "(parked.go:45)  for ", "===="])
+        .map(drop)
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use crate::script::{SYSMON, Script, TICK, running, time, with_runnext, worker};
 use gmp_probe::{
-    event::{Criteria, What},
+    event::{Counters, Coverage, Criteria, SleepsSeen, What},
     output::top::{View, line},
     pipeline::Pipeline,
     views::live::History,
@@ -112,6 +112,22 @@ fn summed_sleeps_count_as_sleeps_and_their_wakes_as_wakes() {
     let screen = screen(&mut view, 80, 24);
     let row = screen.lines().find(|row| row.starts_with("\"M100 ")).unwrap();
     assert_eq!(row.split_whitespace().collect::<Vec<_>>()[4..6], ["10", "2000"], "{screen}");
+}
+
+#[test]
+fn glimpsed_threads_are_as_busy_as_the_kernel_counts() {
+    let mut script = Script::new(2);
+    script.at(0, What::Coverage(Coverage { sleeps: SleepsSeen::Glimpsed, scheduler: true }));
+    let (running, asleep) = (Nanos::from_millis(800), Nanos::from_millis(200));
+    let counters = Counters { running, asleep, sleeps: 500, ..Counters::default() };
+    for second in 1..=6 {
+        script.at(second * SECOND, What::Counters(Counters { tid: worker(0), ..counters }));
+    }
+    script.at(SECOND, What::Counters(Counters { tid: worker(1), ..counters }));
+    let screen = screen(&mut watch(script, 6).0, 80, 24);
+    let row = |m| screen.lines().find(|row| row.starts_with(m)).unwrap().split_whitespace();
+    assert_eq!(row("\"M100 ").collect::<Vec<_>>()[3..6], ["running", "80", "500"], "{screen}");
+    assert_eq!(row("\"M101 ").collect::<Vec<_>>()[3..6], ["asleep", "0", "0"], "{screen}");
 }
 
 #[test]

@@ -110,5 +110,7 @@ test("the finding, the stack and the report can be copied", async (t) => {
   await page.evaluate(() => void (navigator.clipboard.writeText = undefined));
   await page.locator("#show-report").click();
   await page.locator("#copy-report").click();
-  assert.equal(await clipboard(page), textOf(recording));
+  // The page's own remarks are about its lanes.
+  const withoutRemarks = (/** @type {string} */ text) => text.replace(/^Remarks .*?\n\n/ms, "");
+  assert.equal(withoutRemarks(await clipboard(page)), withoutRemarks(textOf(recording)));
 });

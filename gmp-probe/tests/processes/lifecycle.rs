@@ -192,16 +192,17 @@ fn report_on_living_threads(target: &Puppet, probe: Probe) -> Result<Value> {
 }
 
 #[test]
-fn no_thread_outlives_its_exit_while_sleeps_are_summed() -> Result<()> {
+fn no_thread_outlives_its_exit_at_the_lowest_levels() -> Result<()> {
     let _alone = exclusive()?;
-    let mut target = Puppet::start("puppet", Version::NEWEST)?;
-    let probe = target.watch(&["--budget", "0.001%"])?;
-    let began = Instant::now();
-    while began.elapsed() < Duration::from_secs(5) {
-        target.order("mayflies 1000")?;
+    for level in ["summed", "sampled"] {
+        let mut target = Puppet::start("puppet", Version::NEWEST)?;
+        let probe = target.watch(&["--probes", level])?;
+        let began = Instant::now();
+        while began.elapsed() < Duration::from_secs(3) {
+            target.order("mayflies 1000")?;
+        }
+        report_on_living_threads(&target, probe)?;
     }
-    let report = report_on_living_threads(&target, probe)?;
-    assert_eq!(report["capture"]["cost"]["level"], "summed");
     Ok(())
 }
 

@@ -54,7 +54,7 @@ fn the_page_keeps_the_targets_names_as_text() -> Result<()> {
     let scratch = recordings()?;
     scratch.run("diff sick other -o page.html")?.succeeded()?;
     let page = fs::read_to_string(scratch.join("page.html"))?;
-    assert!(page.contains("main.&lt;b&gt;g") && !page.contains("<b>g"), "{page}");
+    assert!(page.contains("main.&lt;b&gt;g") && !page.contains("main.<b>"), "{page}");
     Ok(())
 }
 

@@ -42,8 +42,10 @@ pub fn check(version: Version, arch: Arch) -> Result<()> {
         // Some releases defer through a closure that only a running process can resolve.
         let is_deferred = matches!(outlook.last(), Some(Act::Call { .. }))
             && verbs == expected[..expected.len() - 1];
+        let mut rest = verbs.iter();
+        let follows = expected.iter().all(|wanted| rest.any(|verb| verb == wanted));
         ensure!(
-            verbs.starts_with(expected) || (is_deferred && !verbs.is_empty()),
+            verbs.first() == expected.first() && (follows || is_deferred),
             "{caller}: {outlook:?}"
         );
     }

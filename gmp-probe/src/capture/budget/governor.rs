@@ -10,22 +10,24 @@ use crate::{
 use gmp_probe_common::time::Nanos;
 
 /// The governor aims below the budget, since it acts only after the fact.
-const AIM: f64 = 0.8;
+const AIM: f64 = 0.95;
 /// The hooks always get this share of that, or a quiet service would lose them to a passing chore.
 const LEAST_FOR_HOOKS: f64 = 0.25;
 /// Seconds of the hooks' share that may be saved up, and that each level starts with.
 const MOST_SAVED: f64 = 1.0;
-const FRESH_START: f64 = 0.15;
-/// A higher level is tried if it should cost no more than this share of what there is.
+const FRESH_START: f64 = 0.3;
+/// A level that has been shed is tried again if it should cost no more than this share of what there is.
 const CLIMBING_MARGIN: f64 = 0.6;
 /// Seconds for a switch out and in again, until that has been measured.
-const FIRST_PRICES: [f64; Level::COUNT] = [6e-6, 2.5e-6, 2e-6, 1.2e-6, 0.0];
+const FIRST_PRICES: [f64; Level::COUNT] = [3.5e-6, 2.8e-6, 2.4e-6, 1.6e-6, 0.0];
+/// The share of the budget that the rest usually takes, until that has been measured.
+const FIRST_FIXED: f64 = 0.3;
 const FEWEST_SWITCHES_PRICED: u64 = 200;
 /// The averages follow what was measured within about this long.
-const MEMORY: Nanos = Nanos::from_secs(1);
+const MEMORY: Nanos = Nanos::from_secs(3);
 const FIRST_RETRY: Nanos = Nanos::from_secs(2);
 const LONGEST_RETRY: Nanos = Nanos::from_secs(300);
-const BETWEEN_BURSTS: Nanos = Nanos::from_secs(4);
+const BETWEEN_BURSTS: Nanos = Nanos::from_secs(10);
 const CLOSER_LOOK: Nanos = Nanos::from_secs(30);
 
 /// What one span cost.
@@ -102,14 +104,15 @@ impl Governor {
             own: Allowance::default(),
             bystanders: Allowance::default(),
             prices: FIRST_PRICES,
-            fixed: 0.0,
+            fixed: options.budget * FIRST_FIXED,
             calm: Nanos::ZERO,
             retry_after: Nanos::ZERO,
-            next_burst: BETWEEN_BURSTS / 4,
+            next_burst: BETWEEN_BURSTS / 10,
             alert_for: options.on_standby.then_some(Nanos::ZERO),
         };
         if let Some(budget) = budget {
-            let fits = governor.highest_within(host_switches, AIM * budget) == ceiling;
+            let fits =
+                governor.highest_within(host_switches, AIM * budget - governor.fixed) == ceiling;
             governor.level = if fits && !options.on_standby { ceiling } else { governor.floor };
         }
         governor
@@ -151,8 +154,8 @@ impl Governor {
 
     pub fn decide(&mut self, bill: Bill, basis: Basis) -> Level {
         let Some(budget) = self.budget else { return self.level };
-        self.learn(bill);
         let whole = AIM * budget * basis.target_cpus.max(1.0);
+        self.learn(bill, whole);
         let rate = (whole - self.fixed).max(whole * LEAST_FOR_HOOKS);
         let own_ok = self.own.spend(bill.hooks, bill.span, rate);
         let bystanders_ok = self.bystanders.spend(
@@ -185,9 +188,10 @@ impl Governor {
         self.level
     }
 
-    fn learn(&mut self, bill: Bill) {
+    fn learn(&mut self, bill: Bill, whole: f64) {
         let weight = bill.span.share_of(MEMORY).min(1.0);
-        self.fixed += (bill.fixed.share_of(bill.span) - self.fixed) * weight;
+        // The first look at a program and each change of level are dear, and do not recur.
+        self.fixed += (bill.fixed.share_of(bill.span).min(whole) - self.fixed) * weight;
         let switches = bill.switches_per_second.unwrap_or(0.0) * bill.span.as_secs_f64();
         if self.level != Level::Sampled && switches >= FEWEST_SWITCHES_PRICED as f64 {
             let price = &mut self.prices[self.level as usize];
@@ -198,7 +202,8 @@ impl Governor {
     fn climb(&mut self, bill: Bill, rate: f64, whole: f64) {
         self.calm += bill.span;
         if let Some(switches) = bill.switches_per_second {
-            let affordable = self.highest_within(switches, rate * CLIMBING_MARGIN);
+            let margin = if self.retry_after == Nanos::ZERO { 1.0 } else { CLIMBING_MARGIN };
+            let affordable = self.highest_within(switches, rate * margin);
             if affordable >= self.level {
                 self.calm = Nanos::ZERO;
             } else if self.calm >= self.retry_after {
@@ -239,7 +244,7 @@ mod tests {
     fn run(governor: &mut Governor, per_second: f64, seconds: u64) -> (Vec<Level>, f64) {
         let (mut levels, mut elapsed, mut cost) = (Vec::new(), Nanos::ZERO, Nanos::ZERO);
         while elapsed < Nanos::from_secs(seconds) {
-            let price = [5000.0, 2000.0, 1500.0, 800.0, 0.0][governor.level() as usize];
+            let price = [4000.0, 2500.0, 2000.0, 1200.0, 0.0][governor.level() as usize];
             let span =
                 if price > 0.0 { SPAN.min(Nanos((500e9 / per_second) as u64)) } else { SPAN };
             let (hooks, fixed) =
@@ -278,7 +283,7 @@ mod tests {
     #[test]
     fn a_storm_gets_short_bursts_and_the_hooks_again_when_it_is_over() {
         let mut governor = Governor::new(&AUTO, 1e5);
-        let (levels, _) = run(&mut governor, 1e5, 10);
+        let (levels, _) = run(&mut governor, 1e5, 25);
         assert_eq!(levels.iter().filter(|level| **level != Level::Sampled).count(), 3);
         assert_eq!(run(&mut governor, 500.0, 5).0.last(), Some(&Level::Full));
     }

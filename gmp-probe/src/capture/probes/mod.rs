@@ -7,7 +7,7 @@ pub mod tick;
 mod watchdog;
 
 pub use links::Entry;
-pub use set::{ProbeSet, is_essential};
+pub use set::{ProbeSet, is_essential, usual_hooks};
 
 use super::bpf::programs::{Link, Programs};
 use crate::{

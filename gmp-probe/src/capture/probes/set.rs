@@ -77,6 +77,13 @@ impl ProbeSet {
     }
 }
 
+/// The hooks that `--probes all` attaches to any target.
+pub fn usual_hooks() -> impl Iterator<Item = Hook> {
+    let sets = ProbeSet::ALL.into_iter().filter(|set| set.is_used_at(Level::Full));
+    let hooks = sets.flat_map(ProbeSet::hooks).copied();
+    hooks.filter(|hook| !matches!(hook, Hook::Census | Hook::MajorFault))
+}
+
 /// Without one of these, verdicts would be wrong. The others only add detail.
 pub fn is_essential(hook: Hook) -> bool {
     matches!(

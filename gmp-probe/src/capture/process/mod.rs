@@ -35,7 +35,7 @@ use fault_sites::FaultSites;
 use gauges::Gauges;
 use glimpses::Glimpses;
 use gmp_probe_common::{
-    ids::Pid,
+    ids::{Pid, Tid},
     kinds::RecordKind,
     maps::{Slot, TargetConfig, ThreadTrace},
     records::{Header, Lost},
@@ -333,6 +333,12 @@ impl Watched {
 
     pub fn receive(&mut self, header: Header, body: &[u8], sink: &mut impl Sink) {
         if self.cut_at.is_some_and(|cut| header.at >= cut) {
+            return;
+        }
+        // A thread that is seen from outside may be far into its exit, and have lost its id.
+        if matches!(header.kind, RecordKind::Counters | RecordKind::Glimpse)
+            && (header.tid == Tid::NONE || self.live_threads.has_just_exited(header.tid))
+        {
             return;
         }
         if header.kind == RecordKind::Counters {

@@ -13,7 +13,7 @@ use std::sync::Arc;
 
 pub fn harm(finding: &Finding) -> String {
     match &finding.worst {
-        Some(worst) if worst.ongoing => format!("waiting for {}", worst.delay),
+        Some(worst) if worst.ongoing => format!("for {}", worst.delay),
         Some(_) if finding.kind.is_of_goroutines() => {
             format!("{} waiting", chains::mean(finding.harm.mean_waiting))
         }

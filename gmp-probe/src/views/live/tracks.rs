@@ -6,7 +6,7 @@ use super::{
     trends::{Spans, Wakes},
 };
 use crate::{
-    event::{Event, Stack, What},
+    event::{Counters, Event, SleepsSeen, Stack, What},
     model::{Interval, Model, ProcSpan, ProcState, ProcTimeline, SleepKind, Thread, ThreadState},
     target::snapshot::Scheduler,
 };
@@ -35,11 +35,25 @@ struct ThreadTrack {
     summed_at: Timestamp,
     last_absence: Option<ThreadState>,
     ran_since_sums: Nanos,
+    /// The share of the time that it ran by the kernel's last count, and until when that holds.
+    counted: (f64, Timestamp),
+}
+
+/// While threads are only glimpsed, these states say no more than that it was not seen to wait.
+fn is_open(state: ThreadState) -> bool {
+    matches!(state, ThreadState::Running | ThreadState::Unknown)
 }
 
 impl ThreadTrack {
     #[inline]
-    fn paint(&mut self, during: Interval, state: ThreadState) {
+    fn paint(&mut self, during: Interval, state: ThreadState, is_glimpsed: bool) {
+        if is_glimpsed && is_open(state) {
+            // A thread that has not moved is not counted again.
+            let (running, until) = self.counted;
+            let recent = Interval::new(during.from, during.to.min(until));
+            self.strip.paint_mixed(recent, Look::Idle, (Look::Running, running));
+            return self.strip.paint(during, Look::Idle);
+        }
         let holds = state == ThreadState::Running && during.to <= self.summed_at + SUMS_HOLD_FOR;
         match self.summed.filter(|_| holds) {
             Some((away, share)) => {
@@ -72,7 +86,13 @@ impl ThreadTrack {
             self.last_absence = self.summed.map(|(state, _)| state);
         }
         self.wakes.add_sums(sums);
-        self.paint(so_far, thread.state);
+        self.paint(so_far, thread.state, false);
+    }
+
+    fn add_counters(&mut self, counters: &Counters, at: Timestamp) {
+        let span = counters.running + counters.run_queue + counters.asleep;
+        self.counted = (counters.running.share_of(span), at + span.max(SUMS_HOLD_FOR) * 3 / 2);
+        self.wakes.add_counters(counters);
     }
 }
 
@@ -89,6 +109,7 @@ pub struct Tracks {
     procs: FxHashMap<PId, ProcTrack>,
     /// They wait for the end of the round, by when the model knows who is in a long sleep.
     sums: Vec<(Tid, Sums)>,
+    is_glimpsed: bool,
 }
 
 impl Tracks {
@@ -114,6 +135,8 @@ impl Tracks {
                     }
                 }
             }
+            What::Counters(counters) => self.thread(counters.tid).add_counters(counters, event.at),
+            What::Coverage(coverage) => self.is_glimpsed = coverage.sleeps == SleepsSeen::Glimpsed,
             What::Exit { tid } => _ = self.threads.remove(tid),
             _ => {}
         }
@@ -121,8 +144,8 @@ impl Tracks {
 
     #[inline]
     pub fn thread_span(&mut self, thread: &Thread, during: Interval, state: ThreadState) {
-        let track = self.thread(thread.tid);
-        track.paint(during, state);
+        let (is_glimpsed, track) = (self.is_glimpsed, self.thread(thread.tid));
+        track.paint(during, state, is_glimpsed);
         match state {
             ThreadState::Running => track.note_running(during),
             ThreadState::Asleep(_) => track.last_absence = Some(state),
@@ -171,14 +194,16 @@ impl Tracks {
                 self.threads.remove(&thread.tid);
                 return row;
             }
-            let track = self.thread(thread.tid);
-            track.paint(Interval::new(thread.since, start_of(end)), thread.state);
+            let (is_glimpsed, track) = (self.is_glimpsed, self.thread(thread.tid));
+            track.paint(Interval::new(thread.since, start_of(end)), thread.state, is_glimpsed);
             let marks = track.strip.marks_before(end);
             row.busy = busy(&marks);
             row.wakes_per_second = mem::take(&mut track.wakes).per_second(spans);
             row.marks = Some(marks);
-            // While short sleeps go unreported, a thread that seems to run is more likely in one.
-            if is_summing && thread.state == ThreadState::Running && row.busy < 0.5 {
+            if is_glimpsed && is_open(thread.state) {
+                row.doing = if row.busy < 0.5 { "asleep" } else { "running" };
+            } else if is_summing && thread.state == ThreadState::Running && row.busy < 0.5 {
+                // While short sleeps go unreported, a thread that seems to run is more likely in one.
                 row.doing = doing(track.last_absence.unwrap_or(thread.state), model);
             }
             let earlier = || track.last_stack.clone().map(|(stack, at)| (stack, Some(now - at)));

@@ -2,7 +2,7 @@
 
 use super::scene::Trend;
 use crate::{
-    event::{Event, Level, Throttling, What, latency},
+    event::{Counters, Event, Level, Throttling, What, latency},
     model::{Model, ProcState, Stall},
 };
 use gmp_probe_common::{
@@ -31,6 +31,11 @@ pub struct Spans {
 impl Wakes {
     pub fn add_sums(&mut self, sums: &Sums) {
         self.summed += sums.wakes.iter().map(|sum| sum.count).sum::<u64>();
+    }
+
+    /// Each sleep ends in a wake.
+    pub fn add_counters(&mut self, counters: &Counters) {
+        self.summed += counters.sleeps;
     }
 
     pub fn per_second(self, spans: Spans) -> f64 {
@@ -66,6 +71,10 @@ impl Trends {
         match &event.what {
             What::Start(_) => (self.opened_at, self.sums_from) = (event.at, event.at),
             What::Sums { .. } => self.sums_until = event.at,
+            What::Counters(counters) => {
+                self.sums_until = event.at;
+                self.wakes.add_counters(counters);
+            }
             What::Meter(meter) => {
                 self.latency = mem::take(&mut self.new_latency);
                 self.cost = Some(meter.cost.share(meter.span, meter.target_cpu));
