@@ -17,6 +17,8 @@ use gmp_probe_common::{
     time::{Nanos, Timestamp},
 };
 
+const NAP_GAP: Nanos = Nanos::from_millis(2);
+
 #[inline(always)]
 fn history(cpu: Option<u32>) -> Option<&'static mut CpuHistory> {
     // SAFETY: the helper has no preconditions.
@@ -42,7 +44,7 @@ pub fn note_tick(task: Task, now: Timestamp) -> bool {
 pub fn is_first_nap(task: Task, now: Timestamp) -> bool {
     let Some(history) = history(None) else { return false };
     let last = &mut history.naps[task.kernel_tid() as usize % maps::NAPPERS];
-    let is_first = now - *last >= Nanos::from_millis(1);
+    let is_first = now - *last >= NAP_GAP;
     if is_first {
         *last = now;
     }

@@ -1,6 +1,10 @@
 //! What each tracer adds to the CPU time that an operation takes, measured on the target.
 
-use std::time::{Duration, Instant};
+use std::{
+    panic::resume_unwind,
+    thread,
+    time::{Duration, Instant},
+};
 
 use anyhow::{Context, Result};
 use clap::ValueEnum;
@@ -11,15 +15,16 @@ use super::Bench;
 use super::paired::Estimate;
 use super::tracer::Peer;
 use super::workload::{Name, Window, Workload};
-use crate::harness::{Table, median, number};
+use crate::harness::{Probe, Table, median, number};
 
 /// It begins as soon as the tracer is on, so it has the cost of the first moments in it.
 const WINDOW: Duration = Duration::from_millis(200);
 /// Percentage points.
 const WANTED_MARGIN: f64 = 1.0;
 const FEWEST_PAIRS: usize = 10;
-/// The printed cost is that of a capture this long.
-const CAPTURE: Duration = Duration::from_secs(5);
+/// The printed cost is that of a capture of the default length.
+const CAPTURE: Duration = Duration::from_secs(10);
+const WHILE_ATTACHING: Duration = Duration::from_millis(10);
 
 #[derive(Clone, Copy)]
 enum Side {
@@ -72,8 +77,7 @@ fn compare(bench: &Bench, workload: &mut Workload, side: Side) -> Result<Vec<Str
             Side::Control => workload.run(WINDOW)?,
             Side::Peer(peer) => peer.measure(workload, WINDOW)?,
             Side::GmpProbe(probes) => {
-                let (window, report) =
-                    bench.watch(workload.pid(), &["--probes", probes], || workload.run(WINDOW))?;
+                let (window, report) = watch_at_work(bench, workload, probes, WINDOW)?;
                 printed.push(in_the_target(&report, &window)?);
                 window
             }
@@ -93,8 +97,7 @@ fn compare(bench: &Bench, workload: &mut Workload, side: Side) -> Result<Vec<Str
         Side::Control => ("none".into(), Default::default()),
         Side::Peer(peer) => (peer.label().into(), Default::default()),
         Side::GmpProbe(probes) => {
-            let (_, report) =
-                bench.watch(workload.pid(), &["--probes", probes], || workload.run(CAPTURE))?;
+            let (_, report) = watch_at_work(bench, workload, probes, CAPTURE)?;
             let cost = &report["capture"]["cost"];
             let [windows, whole] = [median(printed).unwrap_or(f64::NAN), number(&cost["share"])?]
                 .map(|it| format!("{:.2}", it * 100.0));
@@ -108,6 +111,26 @@ fn compare(bench: &Bench, workload: &mut Workload, side: Side) -> Result<Vec<Str
         .into_iter()
         .chain(accounts)
         .collect())
+}
+
+/// It attaches under load, as it would to a service.
+fn watch_at_work(
+    bench: &Bench,
+    workload: &mut Workload,
+    probes: &str,
+    length: Duration,
+) -> Result<(Window, Value)> {
+    let (gmp_probe, pid) = (&bench.gmp_probe, workload.pid());
+    let probe = thread::scope(|scope| {
+        let attaching =
+            scope.spawn(|| Probe::attach_open_ended(gmp_probe, pid, &["--probes", probes]));
+        while !attaching.is_finished() {
+            workload.run(WHILE_ATTACHING)?;
+        }
+        attaching.join().unwrap_or_else(|panic| resume_unwind(panic))
+    })?;
+    let window = workload.run(length)?;
+    Ok((window, probe.interrupt()?.succeeded()?.json()?))
 }
 
 /// The part of the printed cost that falls in the target's own threads, as a share of their time.

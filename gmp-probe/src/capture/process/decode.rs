@@ -44,10 +44,21 @@ pub struct Decoder {
     pub stacks: Option<Stacks>,
     threads: FxHashMap<Tid, ThreadMemory>,
     last_ticked: [Option<Stack>; Activity::COUNT],
+    /// Most sightings are of the process that the one before was of.
+    last_neighbour: ([u64; 2], String),
     lost: u64,
 }
 
 impl Decoder {
+    fn sighting(&mut self, seen: &SightingRecord) -> Sighting {
+        if seen.name != self.last_neighbour.0 {
+            let name = bytemuck::bytes_of(&seen.name).split(|byte| *byte == 0).next();
+            self.last_neighbour = (seen.name, sanitise(name.unwrap_or_default()));
+        }
+        let process = Neighbour { pid: seen.pid.known(), name: self.last_neighbour.1.clone() };
+        Sighting { at: seen.at, process }
+    }
+
     pub fn decode(&mut self, header: Header, body: &[u8]) -> Option<What> {
         let tid = header.tid;
         Some(match header.kind {
@@ -90,7 +101,7 @@ impl Decoder {
             RecordKind::Sightings => {
                 let Sightings(sightings) = whole(body)?;
                 let seen = sightings.iter().filter(|seen| seen.at.known().is_some());
-                What::Neighbours { tid, sightings: seen.map(sighting).collect() }
+                What::Neighbours { tid, sightings: seen.map(|it| self.sighting(it)).collect() }
             }
             RecordKind::Detail => What::Stage { tid, stage: whole::<records::Detail>(body)?.stage },
             RecordKind::Lost => self.new_loss(whole(body)?)?,
@@ -203,12 +214,6 @@ pub fn absence(tid: Tid, record: &Resume) -> Absence {
 pub fn identity(tid: Tid, identity: Identity) -> What {
     let m = (!identity.m.is_null()).then_some(M { id: identity.m_id, address: identity.m });
     What::Thread { tid, m, role: identity.role }
-}
-
-fn sighting(seen: &SightingRecord) -> Sighting {
-    let name = bytemuck::bytes_of(&seen.name).split(|byte| *byte == 0).next();
-    let process = Neighbour { pid: seen.pid.known(), name: sanitise(name.unwrap_or_default()) };
-    Sighting { at: seen.at, process }
 }
 
 fn scheduler(record: &SchedRecord) -> Sched {

@@ -12,10 +12,14 @@ use std::mem;
 
 /// A memory limit is seldom changed, and looking it up takes a dozen files.
 const MEMORY_REFRESH_PERIOD: Nanos = Nanos::from_secs(30);
+/// So is a CPU limit, but a wait for a CPU may be the first sign of a new one.
+const QUOTA_REFRESH_PERIOD: Nanos = Nanos::from_secs(10);
+const QUOTA_REFRESH_AFTER_A_WAIT: Nanos = Nanos::from_secs(1);
 const MEMORY_READING_GAP: Nanos = Nanos::from_millis(200);
 
 pub struct Gauges {
     quota: CpuQuota,
+    quota_refreshed_at: Timestamp,
     memory: MemoryLimits,
     memory_refreshed_at: Timestamp,
     memory_read_at: Timestamp,
@@ -34,6 +38,7 @@ impl Gauges {
             Default::default();
         Ok(Self {
             quota,
+            quota_refreshed_at: Timestamp::NEVER,
             memory,
             memory_refreshed_at,
             memory_read_at,
@@ -48,8 +53,13 @@ impl Gauges {
         self.quota.limit().is_some()
     }
 
-    /// Looks up the process's cgroup and limits again; returns whether the limit has changed.
-    pub fn refresh_limit(&mut self, process: &Process) -> bool {
+    /// Looks up the process's cgroup and limits again if that is due; returns whether the limit has changed.
+    pub fn refresh_limit(&mut self, process: &Process, now: Timestamp, has_waited: bool) -> bool {
+        let period = if has_waited { QUOTA_REFRESH_AFTER_A_WAIT } else { QUOTA_REFRESH_PERIOD };
+        if now - self.quota_refreshed_at < period {
+            return false;
+        }
+        self.quota_refreshed_at = now;
         self.quota.refresh(process)
     }
 

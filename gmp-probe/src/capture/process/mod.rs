@@ -443,13 +443,15 @@ impl Watched {
             let exit = self.decoder.exit(tid);
             self.send(now, exit, sink);
         }
-        if mem::take(&mut self.waited_for_cpu) && !self.has_cpu_limit() {
-            self.gauges.refresh_limit(&self.process);
-        }
-        if self.has_cpu_limit() && self.last_record > self.quota_read_at {
+        let (is_active, has_waited) =
+            (self.last_record > self.last_round, mem::take(&mut self.waited_for_cpu));
+        if is_active && self.gauges.refresh_limit(&self.process, now, has_waited)
+            || self.has_cpu_limit() && self.last_record > self.quota_read_at
+        {
             self.read_quota(now, sink);
         }
-        if self.last_record > mem::replace(&mut self.last_round, now) {
+        self.last_round = now;
+        if is_active {
             // A program that exits takes its figures with it, so they are read often.
             self.read_gc(now, sink);
             if let Some(reading) = self.gauges.memory_news(&self.process, now) {
@@ -491,9 +493,6 @@ impl Watched {
             if state.execs != self.execs && now - self.last_loss <= meter.span {
                 // Its record was among the lost.
                 self.note_exec(state.execs, now, sink);
-            }
-            if self.gauges.refresh_limit(&self.process) {
-                self.read_quota(now, sink);
             }
             if let Code::Go(target, _) = &self.code
                 && let Some(latencies) = self.gauges.new_latencies(target)
