@@ -22,7 +22,9 @@ fn the_worst_episode_of_a_held_p_shows_each_step_and_the_call_site() -> Result<(
         [("cgo_p_held", 22, "C.slow_c_library_call("), ("cgo_spin", 26, "C.crunch(")]
     {
         let binary = stripped_incident(name, Version::minor(minor))?;
-        let report = observe(gmp_probe(), &[], &binary, &[], Duration::from_millis(1500))?.report;
+        let report =
+            observe(gmp_probe(), &["--probes", "all"], &binary, &[], Duration::from_millis(1500))?
+                .report;
         let finding = &report["findings"][0];
         assert_eq!(finding["kind"], "p_held_in_cgo", "{name}: {finding}");
 
@@ -46,22 +48,28 @@ fn the_worst_episode_of_a_held_p_shows_each_step_and_the_call_site() -> Result<(
         let culprit = &finding["culprit"];
         assert!(culprit["file"].as_str().is_some_and(|path| path.ends_with(&file)), "{culprit}");
         assert_eq!(culprit["line"], line, "{culprit}");
+    }
+    Ok(())
+}
 
-        // A quiet service gets every probe by default.
-        let probes = items(&report["capture"]["probes"])?;
-        for hook in [
-            "sched_switch",
-            "sched_waking",
-            "futex",
-            "runtime.stopm",
-            "runtime.startm",
-            "runtime.handoffp",
-        ] {
-            let fired = |probe: &Value| {
-                probe["name"].to_string().contains(hook) && probe["hits"].as_u64() > Some(0)
-            };
-            assert!(probes.iter().any(fired), "{hook} never fired: {probes:?}");
-        }
+#[test]
+fn a_quiet_service_gets_every_probe_by_default() -> Result<()> {
+    let _alone = exclusive()?;
+    let flags = ["-locked", "-wakes", "100", "-pace", "10ms"];
+    let report = KnownWakes::watch_with(Setup::DEFAULT, &flags, &[])?.report;
+    let probes = items(&report["capture"]["probes"])?;
+    for hook in [
+        "sched_switch",
+        "sched_waking",
+        "futex",
+        "runtime.stopm",
+        "runtime.startm",
+        "runtime.handoffp",
+    ] {
+        let fired = |probe: &Value| {
+            probe["name"].to_string().contains(hook) && probe["hits"].as_u64() > Some(0)
+        };
+        assert!(probes.iter().any(fired), "{hook} never fired: {probes:?}");
     }
     Ok(())
 }

@@ -133,7 +133,9 @@ fn a_program_is_watched_from_its_start_to_its_exit() -> Result<()> {
     let binary = stripped_incident("cgo_p_held", Version::NEWEST)?;
     // The program's own output must not end up in the JSON.
     let report =
-        run(&["--format", "json", "--", &binary.to_string_lossy(), "1.5"])?.succeeded()?.json()?;
+        run(&["--format", "json", "--budget", "3%", "--", &binary.to_string_lossy(), "1.5"])?
+            .succeeded()?
+            .json()?;
     assert_eq!(
         report["findings"][0]["culprit"]["function"], "main.holdPInCgo",
         "{}",

@@ -17,8 +17,9 @@ pub struct CensusPlan {
 }
 
 impl CensusPlan {
-    pub fn is_due(&self, now: Timestamp) -> bool {
-        now >= self.due
+    /// If they are to come `slowness` times more seldom than usual.
+    pub fn is_due(&self, now: Timestamp, slowness: u64) -> bool {
+        now >= self.due + PERIOD * (slowness - 1)
     }
 
     pub fn hurry(&mut self) {

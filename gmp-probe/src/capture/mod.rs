@@ -41,6 +41,7 @@ use tokio::io::{Interest, unix::AsyncFd};
 
 /// Each wake finds the collector's caches cold, and costs as much as thousands of events.
 const DRAIN_PERIOD: Duration = Duration::from_millis(250);
+const STANDBY_DRAIN_PERIOD: Duration = Duration::from_millis(500);
 /// While the governor settles, events are streamed, or throttling must be timed.
 const CLOSE_PERIOD: Duration = Duration::from_millis(100);
 /// While a program starts, its sleeps have no reasons; when it ends, somebody waits for the report.
@@ -49,6 +50,8 @@ const SETTLING: Nanos = Nanos::from_millis(500);
 /// The governor does not judge by less.
 const SHORTEST_BILL: Nanos = Nanos::from_millis(2);
 const STATEMENT_PERIOD: Nanos = Nanos::from_secs(1);
+/// On standby, statements and censuses come this many times more seldom.
+const STANDBY_SLOWNESS: u64 = 4;
 /// So that a flood cannot keep the governor, or Ctrl-C, from its turn.
 const MAX_RECORDS_PER_DRAIN: usize = 1 << 18;
 const SWEEP_PERIOD: Nanos = Nanos::from_millis(250);
@@ -217,6 +220,8 @@ impl Collector {
             URGENT_PERIOD
         } else if now < self.settling_until && self.governor.is_feeling_its_way() {
             census_plan::FIRST_PERIOD.into()
+        } else if self.governor.is_standing_by() && !watched().any(Watched::has_cpu_limit) {
+            STANDBY_DRAIN_PERIOD
         } else if self.streaming
             || now < self.settling_until
             || watched().any(Watched::has_cpu_limit)
@@ -237,7 +242,8 @@ impl Collector {
         let now = self.now();
         // Read before the drain, so that what the ring holds can overrule it.
         let swept = self.next_sweep.is_some_and(|due| due <= now).then(|| self.sweep());
-        if self.governor.level() == Level::Sampled && self.census.is_due(now) {
+        let slowness = if self.governor.is_standing_by() { STANDBY_SLOWNESS } else { 1 };
+        if self.governor.level() == Level::Sampled && self.census.is_due(now, slowness) {
             self.take_census(sink)?;
         }
         let caught_up = self.drain(sink);
@@ -251,7 +257,7 @@ impl Collector {
         self.govern(now, sink)?;
         let is_statement_due = now >= self.next_statement;
         if is_statement_due {
-            self.next_statement = now + STATEMENT_PERIOD;
+            self.next_statement = now + STATEMENT_PERIOD * slowness;
             self.send_readings(now, sink)?;
         }
         let mut exited = Vec::new();

@@ -35,6 +35,8 @@ pub struct Patterns {
     counted_workers: u64,
     /// Ticks that met a locked thread as it passed its P on or took one.
     handoffs_met: u64,
+    /// And those that met one in a call, where it may sleep as often for its own reasons.
+    locked_calls_met: u64,
 }
 
 impl Patterns {
@@ -49,9 +51,12 @@ impl Patterns {
             What::Tick(Tick { tid, activity, stack: Some(stack), .. })
                 if model.sight().coverage().sleeps == SleepsSeen::Glimpsed =>
             {
-                if *activity == Activity::Scheduler && role(*tid, model) == Role::Locked {
+                let is_locked = role(*tid, model) == Role::Locked;
+                if is_locked && *activity == Activity::Scheduler {
                     self.handoffs_met += 1;
                     vote(&mut self.locked, Some(stack));
+                } else if is_locked && matches!(activity, Activity::Syscall | Activity::Cgo) {
+                    self.locked_calls_met += 1;
                 } else if stack.find(&["runtime.ready", "runtime.newproc"]).is_some()
                     && stack.find(&["runtime.startm"]).is_some()
                 {
@@ -77,7 +82,8 @@ impl Patterns {
     }
 
     fn locked_wakes(&self, model: &Model) -> Distribution {
-        let counted = if self.handoffs_met > 0 { self.counted_locked } else { 0 };
+        let counted =
+            if self.handoffs_met * 3 > self.locked_calls_met { self.counted_locked } else { 0 };
         with_more(model.threads().wakes().of(WakeCause::LockedGoroutine), counted)
     }
 

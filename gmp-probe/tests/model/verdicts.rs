@@ -4,13 +4,16 @@ use crate::script::{
     COLLECTOR, SYSMON, Script, TARGET, TICK, running, stack, time, with_runnext, woken, worker,
 };
 use gmp_probe::{
-    event::{Absence, Neighbour, Proc, Quota, Sighting, Sleep, Throttling, What},
+    event::{
+        Absence, Counters, Coverage, Neighbour, Proc, Quota, Sighting, Sleep, SleepsSeen,
+        Throttling, Tick, What,
+    },
     model::{Kind, StepKind},
     report::{Culprit, Report, Severity},
 };
 use gmp_probe_common::{
     ids::{Address, PId, Pid, Syscall, Turn},
-    kinds::{Occasion, SleepReason},
+    kinds::{Activity, Occasion, Role, SleepReason},
     time::Nanos,
 };
 
@@ -252,6 +255,39 @@ fn threads_that_fill_a_pool_at_once_are_a_note_and_threads_that_keep_coming_a_pr
         assert_eq!(verdicts(&report), [(Kind::ThreadGrowth, severity, u64::from(threads) - 1)]);
         assert_eq!(culprits(&report), ["main.read"]);
     }
+}
+
+#[test]
+fn a_locked_threads_counted_sleeps_are_handoffs_only_if_ticks_find_it_handing_off() {
+    for (usual, expected) in [(Activity::Scheduler, 1), (Activity::Syscall, 0)] {
+        let (mut script, tid) = (Script::new(1), worker(9));
+        script.at(0, What::Coverage(Coverage { sleeps: SleepsSeen::Glimpsed, scheduler: true }));
+        script.at(0, What::Thread { tid, m: None, role: Role::Locked });
+        for (n, activity) in (1..).zip([usual; 20].into_iter().chain([Activity::Scheduler])) {
+            let (turn, stack) = (Turn::new(Address(0xd000), 0), stack("main.poll"));
+            let (preempt_requested, stack_is_borrowed) = (false, false);
+            let tick =
+                Tick { tid, p: None, activity, turn, preempt_requested, stack_is_borrowed, stack };
+            script.at(n * TICK, What::Tick(tick));
+        }
+        script
+            .at(1000 * MS, What::Counters(Counters { tid, sleeps: 10_000, ..Counters::default() }));
+        assert_eq!(script.report(1000 * MS).findings.len(), expected, "{usual}");
+    }
+}
+
+#[test]
+fn a_stop_of_the_world_behind_a_raw_syscall_is_that_calls_echo() {
+    let mut script = Script::new(1);
+    (1..=3).for_each(|second| script.stall(second * 1000 * MS, 100 * MS, "main.read"));
+    script.sched.world_stopping = true;
+    script.hold(4000 * MS, SleepReason::RawSyscall, "main.read", with_runnext(running(0), 0));
+    script.sample(4199 * MS, SYSMON, Occasion::SwitchOut, &[with_runnext(running(0), 0)]);
+    script.sched.world_stopping = false;
+    script.release(4000 * MS, 4200 * MS, SleepReason::RawSyscall, 0);
+    let report = script.report(END);
+    assert_eq!(verdicts(&report), [(Kind::PHeldInRawSyscall, Severity::Problem, 3)]);
+    assert_eq!(report.findings[0].echoes[0].kind, Kind::SlowStopTheWorld);
 }
 
 #[test]

@@ -14,7 +14,7 @@ use crate::go::Version;
 use crate::harness::{Exporter, Metrics, Process, Table, Terminal, innermost, stripped_incident};
 
 const TARGETS: usize = 50;
-const SCRAPE_PERIOD: Duration = Duration::from_secs(15);
+const SCRAPE_PERIOD: Duration = Duration::from_secs(20);
 const SETTLING: Duration = Duration::from_secs(3);
 /// Of one target under `top`.
 const SECONDS: u32 = 12;
@@ -22,7 +22,7 @@ const SECONDS: u32 = 12;
 /// `serve --all` runs in a pid namespace of its own, so that it finds these targets and no others.
 pub fn fleet(bench: &Bench) -> Result<()> {
     let headings =
-        ["50 targets", "Wakes/s", "Cost, % of one CPU", "Peak memory, MB", "BPF maps, MB"];
+        ["50 targets", "Sleeps/s", "Cost, % of one CPU", "Peak memory, MB", "BPF maps, MB"];
     let table = Table::begin(&headings)?;
     let idle = Fixture::program("workloads", "http_server").stripped().build(Version::NEWEST)?;
     let quiet = stripped_incident("ok_idle_server", Version::NEWEST)?;
@@ -36,7 +36,7 @@ pub fn fleet(bench: &Bench) -> Result<()> {
         let _targets =
             (0..TARGETS).map(|_| Process::spawn(&mut beside)).collect::<Result<Vec<_>>>()?;
         exporter.scrape_until(|it| it.sum("processes", &[]) == Some(TARGETS as f64))?;
-        thread::sleep(SETTLING);
+        thread::sleep(SETTLING * 3);
 
         let (first, began) = (exporter.scrape()?, Instant::now());
         thread::sleep(SCRAPE_PERIOD);
@@ -49,7 +49,7 @@ pub fn fleet(bench: &Bench) -> Result<()> {
             rate("cost_seconds_total", &[]) - rate("cost_seconds_total", &[("part", "bystanders")]);
         table.row(&[
             label.into(),
-            format!("{:.0}", rate("wakes_total", &[])),
+            format!("{:.0}", rate("sleeps_total", &[])),
             format!("{:.2}", cost * 100.0),
             format!("{:.0}", memory_mb(serving, "VmHWM")?),
             format!("{:.0}", maps_mb(serving)?),

@@ -15,7 +15,7 @@ use super::Bench;
 use super::paired::Estimate;
 use super::tracer::Peer;
 use super::workload::{Name, Window, Workload};
-use crate::harness::{Probe, Table, median, number};
+use crate::harness::{Probe, Table, number};
 
 /// It begins as soon as the tracer is on, so it has the cost of the first moments in it.
 const WINDOW: Duration = Duration::from_millis(200);
@@ -43,7 +43,8 @@ pub fn run(bench: &Bench) -> Result<()> {
         "Tracer",
         "CPU time an operation, %",
         "Pairs",
-        "Printed for those windows, %",
+        "CPUs used",
+        "Printed, in the target, %",
         "Printed in all, %",
         "Level",
     ])?;
@@ -70,17 +71,13 @@ pub fn run(bench: &Bench) -> Result<()> {
 
 /// Each window with the tracer is held against the two without it on either side.
 fn compare(bench: &Bench, workload: &mut Workload, side: Side) -> Result<Vec<String>> {
-    let (began, mut changes, mut printed) = (Instant::now(), Vec::new(), Vec::new());
+    let (began, mut changes) = (Instant::now(), Vec::new());
     let mut before = workload.run(WINDOW)?.cpu_per_operation();
     let estimate = loop {
         let traced = match side {
             Side::Control => workload.run(WINDOW)?,
             Side::Peer(peer) => peer.measure(workload, WINDOW)?,
-            Side::GmpProbe(probes) => {
-                let (window, report) = watch_at_work(bench, workload, probes, WINDOW)?;
-                printed.push(in_the_target(&report, &window)?);
-                window
-            }
+            Side::GmpProbe(probes) => watch_at_work(bench, workload, probes, WINDOW)?.0,
         };
         let after = workload.run(WINDOW)?.cpu_per_operation();
         changes.push((traced.cpu_per_operation() / after.midpoint(before) - 1.0) * 100.0);
@@ -97,13 +94,17 @@ fn compare(bench: &Bench, workload: &mut Workload, side: Side) -> Result<Vec<Str
         Side::Control => ("none".into(), Default::default()),
         Side::Peer(peer) => (peer.label().into(), Default::default()),
         Side::GmpProbe(probes) => {
-            let (_, report) = watch_at_work(bench, workload, probes, CAPTURE)?;
+            let (window, report) = watch_at_work(bench, workload, probes, CAPTURE)?;
             let cost = &report["capture"]["cost"];
-            let [windows, whole] = [median(printed).unwrap_or(f64::NAN), number(&cost["share"])?]
-                .map(|it| format!("{:.2}", it * 100.0));
+            let [cpus, own, whole] = [
+                window.cpu.div_duration_f64(CAPTURE),
+                in_the_target(&report, &window)? * 100.0,
+                number(&cost["share"])? * 100.0,
+            ]
+            .map(|it| format!("{it:.2}"));
             (
                 format!("gmp-probe `{probes}`"),
-                [windows, whole, cost["level"].as_str().unwrap_or_default().into()],
+                [cpus, own, whole, cost["level"].as_str().unwrap_or_default().into()],
             )
         }
     };

@@ -16,7 +16,7 @@ const LEAST_FOR_HOOKS: f64 = 0.25;
 /// Seconds of the hooks' share that may be saved up, and that each level starts with.
 const MOST_SAVED: f64 = 1.0;
 const FRESH_START: f64 = 0.3;
-/// A level that has been shed is tried again if it should cost no more than this share of what there is.
+/// A higher level is tried if it should cost no more than this share of what there is.
 const CLIMBING_MARGIN: f64 = 0.6;
 /// Seconds for a switch out and in again, until that has been measured.
 const FIRST_PRICES: [f64; Level::COUNT] = [3.5e-6, 2.8e-6, 2.4e-6, 1.6e-6, 0.0];
@@ -28,6 +28,8 @@ const MEMORY: Nanos = Nanos::from_secs(3);
 const FIRST_RETRY: Nanos = Nanos::from_secs(2);
 const LONGEST_RETRY: Nanos = Nanos::from_secs(300);
 const BETWEEN_BURSTS: Nanos = Nanos::from_secs(10);
+/// The hooks take milliseconds to come off, which at more switches a second than this is too dear.
+const MOST_SWITCHES_FOR_A_BURST: f64 = 30_000.0;
 const CLOSER_LOOK: Nanos = Nanos::from_secs(30);
 
 /// What one span cost.
@@ -78,8 +80,9 @@ pub struct Governor {
     /// For how long a higher level has looked affordable, and for how long it must.
     calm: Nanos,
     retry_after: Nanos,
-    /// Until the next burst of the hooks at level `sampled`. It is zero during one.
+    /// Until the next burst of the hooks at level `sampled`.
     next_burst: Nanos,
+    is_in_burst: bool,
     /// For how much longer it may leave its floor. None if it always may.
     alert_for: Option<Nanos>,
 }
@@ -108,6 +111,7 @@ impl Governor {
             calm: Nanos::ZERO,
             retry_after: Nanos::ZERO,
             next_burst: BETWEEN_BURSTS / 10,
+            is_in_burst: false,
             alert_for: options.on_standby.then_some(Nanos::ZERO),
         };
         if let Some(budget) = budget {
@@ -133,6 +137,11 @@ impl Governor {
     /// Whether it began low, and has yet to learn what the targets can afford.
     pub fn is_feeling_its_way(&self) -> bool {
         self.level > self.ceiling && self.lowest < self.level && self.retry_after == Nanos::ZERO
+    }
+
+    /// Nothing has looked wrong lately, and it is to stay at its cheapest until something does.
+    pub fn is_standing_by(&self) -> bool {
+        self.budget.is_some() && self.alert_for == Some(Nanos::ZERO)
     }
 
     /// Since the last call.
@@ -164,7 +173,8 @@ impl Governor {
             AIM * BYSTANDER_BUDGET * f64::from(basis.host_cpus),
         );
         self.alert_for = self.alert_for.map(|left| left - bill.span);
-        let (is_in_burst, switches) = (self.next_burst == Nanos::ZERO, bill.switches_per_second);
+        let (is_in_burst, switches) =
+            (std::mem::take(&mut self.is_in_burst), bill.switches_per_second);
         if is_in_burst || self.alert_for == Some(Nanos::ZERO) {
             (self.level, self.next_burst) = (self.floor, BETWEEN_BURSTS);
         } else if !(own_ok && bystanders_ok) {
@@ -202,7 +212,10 @@ impl Governor {
     fn climb(&mut self, bill: Bill, rate: f64, whole: f64) {
         self.calm += bill.span;
         if let Some(switches) = bill.switches_per_second {
-            let margin = if self.retry_after == Nanos::ZERO { 1.0 } else { CLIMBING_MARGIN };
+            // A quiet service gets everything, unless that has already proved too dear.
+            let is_quiet = self.retry_after == Nanos::ZERO
+                && self.highest_within(switches, rate) == self.ceiling;
+            let margin = if is_quiet { 1.0 } else { CLIMBING_MARGIN };
             let affordable = self.highest_within(switches, rate * margin);
             if affordable >= self.level {
                 self.calm = Nanos::ZERO;
@@ -215,9 +228,12 @@ impl Governor {
             && self.alert_for.is_none()
             && self.fixed < whole * (1.0 - LEAST_FOR_HOOKS)
         {
+            // It begins at a census, which says whether it can be afforded.
             self.next_burst = self.next_burst - bill.span;
-            if self.next_burst == Nanos::ZERO {
-                (self.level, self.lowest) = (Level::Base, Level::Sampled);
+            if self.next_burst == Nanos::ZERO
+                && bill.switches_per_second.is_some_and(|it| it <= MOST_SWITCHES_FOR_A_BURST)
+            {
+                (self.level, self.lowest, self.is_in_burst) = (Level::Base, Level::Sampled, true);
             }
         }
     }
@@ -281,11 +297,13 @@ mod tests {
     }
 
     #[test]
-    fn a_storm_gets_short_bursts_and_the_hooks_again_when_it_is_over() {
-        let mut governor = Governor::new(&AUTO, 1e5);
-        let (levels, _) = run(&mut governor, 1e5, 25);
-        assert_eq!(levels.iter().filter(|level| **level != Level::Sampled).count(), 3);
-        assert_eq!(run(&mut governor, 500.0, 5).0.last(), Some(&Level::Full));
+    fn a_busy_service_gets_short_bursts_a_storm_none_and_both_the_hooks_when_it_is_over() {
+        for (rate, bursts) in [(2e4, 3), (1e5, 0)] {
+            let mut governor = Governor::new(&AUTO, rate);
+            let (levels, _) = run(&mut governor, rate, 25);
+            assert_eq!(levels.iter().filter(|level| **level != Level::Sampled).count(), bursts);
+            assert_eq!(run(&mut governor, 500.0, 5).0.last(), Some(&Level::Full));
+        }
     }
 
     #[test]

@@ -32,6 +32,12 @@ impl Glimpses {
         self.told.remove(&tid);
     }
 
+    /// The thread runs, and no glimpse has told since when.
+    pub fn end_unseen(&mut self, tid: Tid) -> Option<Event> {
+        let open = self.open.remove(&tid)?;
+        Some(Event { at: open.seen_at, what: What::Resume(open.absence) })
+    }
+
     /// What has ended since the last glimpse, and what has begun.
     pub fn events(
         &mut self,

@@ -52,6 +52,10 @@ const LONGEST_START: Nanos = Nanos::from_secs(5);
 /// A wait for a CPU from which it is worth looking for a new limit.
 const LIKE_THROTTLING: Nanos = Nanos::from_millis(5);
 
+/// In one round.
+const BUSY_TICKS: u32 = 2;
+const QUIET_GC_PERIOD: Nanos = Nanos::from_secs(4);
+
 const USUAL_TEARDOWN: Nanos = Nanos::from_millis(200);
 
 enum Code {
@@ -92,6 +96,9 @@ pub struct Watched {
     quota_read_at: Timestamp,
     /// Since the last round. A limit that we do not know of yet may be the reason.
     waited_for_cpu: bool,
+    /// Since the last round.
+    ticks: u32,
+    gc_read_at: Timestamp,
 }
 
 impl Watched {
@@ -129,6 +136,8 @@ impl Watched {
             last_loss: Timestamp::NEVER,
             quota_read_at: Timestamp::NEVER,
             waited_for_cpu: false,
+            ticks: 0,
+            gc_read_at: Timestamp::NEVER,
             process,
         };
         if let Some(target) = target {
@@ -175,6 +184,7 @@ impl Watched {
             self.waited_for_cpu |=
                 absence.runnable_at.known().is_some_and(|since| at - since >= LIKE_THROTTLING);
         }
+        self.ticks += u32::from(matches!(what, What::Tick(_)));
         self.live_threads.note(&what);
         sink(self.pid(), Event { at, what });
     }
@@ -336,7 +346,8 @@ impl Watched {
             return;
         }
         // A thread that is seen from outside may be far into its exit, and have lost its id.
-        if matches!(header.kind, RecordKind::Counters | RecordKind::Glimpse)
+        use RecordKind::{Counters, Glimpse, Identity, Sightings};
+        if matches!(header.kind, Counters | Glimpse | Identity | Sightings)
             && (header.tid == Tid::NONE || self.live_threads.has_just_exited(header.tid))
         {
             return;
@@ -347,6 +358,12 @@ impl Watched {
         self.last_record = header.at;
         match header.kind {
             RecordKind::Glimpse => return self.receive_glimpse(header, body, sink),
+            RecordKind::Tick => {
+                if let Some(Event { at, what }) = self.glimpses.end_unseen(header.tid) {
+                    self.census.note_told(&what, at);
+                    self.send(at, what, sink);
+                }
+            }
             RecordKind::MajorFault => {
                 let name = decode::whole(body)
                     .and_then(|it| self.fault_sites.name(it, &self.process, header.at));
@@ -398,6 +415,7 @@ impl Watched {
     }
 
     fn read_gc(&mut self, now: Timestamp, sink: &mut impl Sink) {
+        self.gc_read_at = now;
         if let Code::Go(target, _) = &self.code
             && let Some(state) = self.gauges.gc_news(target)
         {
@@ -452,8 +470,11 @@ impl Watched {
         }
         self.last_round = now;
         if is_active {
-            // A program that exits takes its figures with it, so they are read often.
-            self.read_gc(now, sink);
+            // A program that exits takes its figures with it, so a busy one's are read often.
+            if mem::take(&mut self.ticks) >= BUSY_TICKS || now - self.gc_read_at >= QUIET_GC_PERIOD
+            {
+                self.read_gc(now, sink);
+            }
             if let Some(reading) = self.gauges.memory_news(&self.process, now) {
                 self.send(now, reading, sink);
             }
