@@ -135,7 +135,10 @@ fn check_counters(level: &str) -> Result<()> {
         last.0
     );
     assert!(level == "sampled" || gain(&last, "wakes_total") >= switches * 0.9, "{}", last.0);
-    assert_eq!(last.sum("wake_latency_seconds_count", &[]), last.sum("wakes_total", &[]).or(Some(0.0)));
+    assert_eq!(
+        last.sum("wake_latency_seconds_count", &[]),
+        last.sum("wakes_total", &[]).or(Some(0.0))
+    );
     let now: HashMap<_, _> = last.series().collect();
     for (series, before) in first.series().filter(|(it, _)| it.contains("_total")) {
         assert!(now[series] >= before, "{series} fell from {before} to {}", now[series]);

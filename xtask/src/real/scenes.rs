@@ -13,9 +13,9 @@ use crate::harness::{Backend, Cgroup, Pace, Process, Recipe, Request, Server, cp
 
 const CROWD: Pace =
     Pace { clients: 16, pause: Duration::from_millis(10), patience: Duration::from_secs(1) };
-/// Some 10 to 30 ms of computing and allocating.
+/// Tens of milliseconds of computing and allocating.
 const HEAVY_QUERY: Request =
-    Request::get("/api/v1/query?query=sum_over_time(sqrt(vector(time()))[3d:1s])");
+    Request::get("/api/v1/query?query=sum_over_time(sqrt(vector(time()))[1d:1s])");
 
 const fn scene(
     name: &'static str,

@@ -16,6 +16,8 @@ pub struct WaitLayout {
     pub channel_capacity: Offset,
     pub channel_element_bytes: Offset,
     pub channel_first_sender: Offset,
+    /// The first and the last.
+    pub channel_receivers: [Offset; 2],
     pub defer_sp: Offset,
     pub defer_closure: Offset,
     pub defer_link: Offset,
@@ -40,6 +42,7 @@ impl GoBinary {
             channel_capacity: channel.offset("dataqsiz")?,
             channel_element_bytes: channel.offset("elemsize")?,
             channel_first_sender: channel.offset("sendq.first")?,
+            channel_receivers: [channel.offset("recvq.first")?, channel.offset("recvq.last")?],
             defer_sp: defer.offset("sp")?,
             defer_closure: defer.offset("fn")?,
             defer_link: defer.offset("link")?,

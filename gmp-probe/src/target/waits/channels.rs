@@ -13,6 +13,7 @@ const MAX_CHANNELS: usize = 16;
 struct Channel {
     address: Address,
     is_full: bool,
+    has_many_receivers: bool,
     capacity: u64,
     carries_data: bool,
 }
@@ -60,13 +61,19 @@ impl Examiner<'_> {
         }
         let mut buffered = channels.iter().filter(|channel| channel.capacity > 0);
         let counts_slots = |it: &Channel| it.is_full && !it.carries_data && it.capacity > 1;
+        // One place for data may be the head of a queue, which its only reader refills.
+        let may_be_a_queue = |it: &Channel| {
+            it.capacity == 1
+                && it.carries_data
+                && !it.has_many_receivers
+                && of.trace.borrows.get().is_none()
+        };
         let pool = buffered.find(|channel| {
             counts_slots(channel)
                 || of.trace.is_named_a_pool
-                // One place for data is the head of a queue, which its reader refills.
-                || (channel.capacity > 1 || !channel.carries_data) && self.promised_in(of, undo, channel.address).is_some()
+                || !may_be_a_queue(channel) && self.promised_in(of, undo, channel.address).is_some()
         });
-        if !channels.is_empty() {
+        if !channels.is_empty() && (pool.is_some() || !channels.iter().any(may_be_a_queue)) {
             of.trace.borrows.set(Some(pool.is_some() || of.trace.borrows.get().is_some()));
         }
         pool.map(|channel| channel.address)
@@ -82,9 +89,11 @@ impl Examiner<'_> {
             && channels.len() < MAX_CHANNELS
         {
             let mut field = |offset| words.part(address.field(offset)).unwrap_or(0);
+            let [first, last] = layout.channel_receivers.map(&mut field);
             channels.push(Channel {
                 address,
                 is_full: field(layout.channel_first_sender) != 0,
+                has_many_receivers: first != last,
                 capacity: field(layout.channel_capacity),
                 carries_data: field(layout.channel_element_bytes) as u16 != 0,
             });
