@@ -61,7 +61,7 @@ pub fn sleeper(hit: &Hit, task: Task) {
     absence.p = runtime::p_id(layout, p);
     let wake =
         Wake { woken: woken.thread.tid, p: absence.p, cause: absence.cause, new_thread: false };
-    announce(&mut waker, &wake, p);
+    core::hint::black_box(announce(&mut waker, &wake, p));
 }
 
 /// The current task, if it is of the same process and is waking the futex that `woken` sleeps on.
@@ -78,9 +78,10 @@ fn futex_waker(woken: &Context) -> Option<(Task, Registers)> {
     .then_some((current, registers))
 }
 
-/// Sends the wake, with a sample or the waker's stack where the limits allow.
+/// Sends the wake, with a sample or the waker's stack where the limits allow, and says whether it did.
+/// Without a result that is used, `wake` can be left in the result's register, which Linux 6.1 refuses.
 #[inline(never)]
-fn announce(waker: &mut Context, wake: &Wake, p: Address) {
+fn announce(waker: &mut Context, wake: &Wake, p: Address) -> bool {
     let (now, sampling) = (waker.now, &waker.config.sampling);
     // These end a stall, so this is the last chance to see who waited.
     let ends_a_hold =
@@ -93,9 +94,10 @@ fn announce(waker: &mut Context, wake: &Wake, p: Address) {
         runtime::read_own(waker);
         stack::send_own(waker);
     } else if waker.is_summing() {
-        return;
+        return false;
     }
     waker.emit(RecordKind::Wake, *wake);
+    true
 }
 
 #[inline(always)]
