@@ -33,7 +33,7 @@ pub const REPRESENTATIVE: [(Version, Build); 18] = [
     (Version::minor(27), Build::Cgo),
     (Version::minor(27), Build::CShared),
     (Version::minor(27), Build::Pgo),
-    (Version::minor(27), Build::Plugin),
+    (Version::minor(20), Build::Plugin),
 ];
 
 #[derive(clap::Args)]

@@ -53,7 +53,9 @@ impl CCode {
         let open = || {
             self.file(object).filter(|(elf, _)| elf.has_sections())?;
             let file = self.process.open_mapping(&object.mapping).ok()?;
-            mapped_elf(file, &object.mapping).and_then(GoBinary::parse).ok()
+            mapped_elf(file, &object.mapping)
+                .and_then(|elf| self.module.binary.parse_plugin(elf))
+                .ok()
         };
         object.plugin.get_or_init(open).as_ref().filter(|plugin| plugin.text().contains(pc))
     }

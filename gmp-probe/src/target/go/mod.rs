@@ -60,6 +60,15 @@ pub struct GoBinary {
 impl GoBinary {
     pub fn parse(elf: Elf) -> Result<Self, BinaryError> {
         let version = GoVersion::read(&elf).ok_or(BinaryError::NotGo)??;
+        Self::of_version(elf, version)
+    }
+
+    /// A plugin has this program's release of Go, and before 1.21 it does not say so.
+    pub fn parse_plugin(&self, elf: Elf) -> Result<Self, BinaryError> {
+        Self::of_version(elf, self.version.clone())
+    }
+
+    fn of_version(elf: Elf, version: GoVersion) -> Result<Self, BinaryError> {
         let architecture = elf.architecture().ok_or_else(|| {
             BinaryError::Unsupported("it was built for neither amd64 nor arm64".into())
         })?;
