@@ -2,12 +2,13 @@
 
 use super::{gc, toll::GRAVE_FACTOR};
 use crate::{
+    event::Level,
     model::{Kind, Model},
     report::{Culprit, Finding},
 };
 
 /// Each can be the root of those after it, and never of one before it.
-const ROOTS: [Kind; 10] = [
+const ROOTS: [Kind; 13] = [
     Kind::MemoryPressure,
     Kind::CpuThrottled,
     Kind::GcPressure,
@@ -18,6 +19,9 @@ const ROOTS: [Kind; 10] = [
     Kind::LockContention,
     Kind::PHeldInRawSyscall,
     Kind::PHeldInPageFault,
+    Kind::PHeldInCgo,
+    Kind::PHeldInSyscall,
+    Kind::SlowStopTheWorld,
 ];
 
 /// `prolonged` are goroutines' waits that last no longer than the stalls account for.
@@ -71,6 +75,9 @@ fn explains(root: &Finding, other: &Finding, model: &Model) -> bool {
         SlowStopTheWorld | UnpreemptibleCode | PHeldInSyscall => is_runtimes || !other.is_problem(),
         _ => false,
     };
+    // Where threads are only glimpsed, the holder in some of a fault's stalls goes unseen.
+    let is_glimpsed = model.totals().bills.lowest == Some(Level::Sampled);
+    let is_unseen_hold = is_glimpsed && other.kind == UnexplainedDelay;
     let fits = match root.kind {
         MemoryPressure => {
             follows_from_too_little_cpu
@@ -92,8 +99,10 @@ fn explains(root: &Finding, other: &Finding, model: &Model) -> bool {
         }
         // A thread that Go cannot take a P from cannot be stopped either.
         PHeldInRawSyscall | PHeldInPageFault => {
-            other.kind == SlowStopTheWorld && other.culprit == root.culprit
+            other.kind == SlowStopTheWorld && other.culprit == root.culprit || is_unseen_hold
         }
+        PHeldInCgo | PHeldInSyscall => is_unseen_hold,
+        SlowStopTheWorld => is_glimpsed && other.kind == SlowStopTheWorld && is_runtimes,
         // The P spends its time on the way from one thread to the other.
         LockedThreadHandoff => matches!(other.kind, PShortage | UnexplainedDelay),
         // With too little CPU, a cycle that costs little lasts long.

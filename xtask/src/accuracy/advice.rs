@@ -7,7 +7,6 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use serde_json::Value;
 
 use crate::{
     go::Version,
@@ -171,20 +170,12 @@ impl Remedy {
         Ok(Observation { figures: fixture.finish()?, report: probe.report()? })
     }
 
-    /// What became of the most harmful finding of this kind. If anything got worse, it is that.
+    /// What became of the most harmful finding of this kind.
     fn change(&self, gmp_probe: &Path, files: [&PathBuf; 2]) -> Result<String> {
+        let mut diff = Command::new(gmp_probe);
         let diff =
-            run_command(Command::new(gmp_probe).args(["diff", "--format=json"]).args(files))?
-                .succeeded()?
-                .json()?;
+            run_command(diff.args(["diff", "--format=json"]).args(files))?.succeeded()?.json()?;
         let own = items(&diff["findings"])?.iter().find(|it| it["kind"] == self.kind);
-        let is_regression = |it: &&Value| {
-            it["after"]["severity"] == "problem"
-                && (it["change"] == "new" || it["change"] == "worse")
-        };
-        Ok(match (items(&diff["findings"])?.iter().find(is_regression), own) {
-            (Some(other), _) => format!("{} is {}", other["key"], other["change"]),
-            (None, own) => own.and_then(|it| it["change"].as_str()).unwrap_or("missed").into(),
-        })
+        Ok(own.and_then(|it| it["change"].as_str()).unwrap_or("missed").into())
     }
 }

@@ -141,9 +141,15 @@ impl Evidence<'_> {
                 .pauses_during(extent)
                 .any(|pause| pause.during.overlap(extent) > Nanos::ZERO)
         };
+        let is_glimpsed = self.sight.has_glimpsed_since(window.from);
+        let is_requesting = |stack: &Stack| stack.find(&["runtime.stopTheWorldWithSema"]).is_some();
         let charge = self.tally(window, None, |extent, span| match span.state {
             ProcState::Stopped | ProcState::Idle | ProcState::Handoff | ProcState::Unknown => None,
             _ if !paused(extent) => None,
+            // The requester naps while it waits for the others, which no glimpse sees.
+            ProcState::Running if is_glimpsed && span.stack.as_ref().is_some_and(is_requesting) => {
+                None
+            }
             ProcState::OffCpu => Some(self.charge_for_holder(extent, span, cause)),
             _ => Some((cause, code(span))),
         });
