@@ -30,6 +30,8 @@ jobs:
           key: tools-${{ hashFiles('xtask/src/**') }}
           restore-keys: tools-
       - run: .ci/run
+      - run: cargo xtask vm amd64-6.1
+      - run: cargo xtask dist amd64
 
       - name: Run every kernel and build every package
         if: github.ref_type == 'tag'

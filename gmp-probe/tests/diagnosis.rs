@@ -1,18 +1,21 @@
-//! A test for each case of the accuracy table. `--include-ignored` adds each program's further variations,
-//! which `cargo test` only replays.
+//! A test for each case of the accuracy table. `--include-ignored` adds the further variations and
+//! Go releases, which otherwise are only replayed.
 
 use std::{collections::HashSet, path::Path, process::ExitCode};
 
 use libtest_mimic::{Arguments, Trial};
 use xtask::{
     accuracy::{CORE, Case, Setup, VARIATIONS},
+    go::Version,
     harness::exclusive,
 };
 
 fn main() -> ExitCode {
     // An old Go and the newest for each, with the two sets of probes in turn.
     let pairs = CORE.iter().zip(Setup::ALL.chunks(2).cycle());
-    let core = pairs.flat_map(|(case, setups)| setups.iter().map(move |&setup| trial(case, setup)));
+    let core = pairs.flat_map(|(case, setups)| {
+        setups.iter().map(move |&it| trial(case, it).with_ignored_flag(it.go != Version::NEWEST))
+    });
     let setups = Setup::ALL.into_iter().cycle();
     let program = |case: &'static Case| case.command.split(' ').next();
     let mut programs: HashSet<_> = CORE.iter().map(program).collect();

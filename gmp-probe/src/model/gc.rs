@@ -39,6 +39,9 @@ pub struct Gc {
     pub assisting: Nanos,
     pub parked: Nanos,
     pub allocators: Suspects,
+    read_at: Timestamp,
+    /// Between the last two readings, if there were several cycles.
+    cycle_period: Option<Nanos>,
     open: Vec<Assist>,
     ended: Vec<Wait>,
 }
@@ -53,9 +56,11 @@ impl Gc {
             || self.cycles == 0 && self.latest.is_some_and(|it| it.is_paced_by_limit())
     }
 
-    pub(super) fn note_state(&mut self, state: &GcState) {
+    pub(super) fn note_state(&mut self, state: &GcState, at: Timestamp) {
+        let since = std::mem::replace(&mut self.read_at, at);
         if let Some(before) = self.latest.replace(*state) {
             let cycles = state.cycles.saturating_sub(before.cycles);
+            self.cycle_period = (cycles > 1).then(|| (at - since) / cycles);
             self.cycles = self.cycles.saturating_add(cycles);
             self.cycles_by_limit = self
                 .cycles_by_limit
@@ -119,6 +124,8 @@ impl Gc {
     /// The assists that reached the threshold and have ended by `now`.
     pub(super) fn take_long_assists(&mut self, now: Timestamp) -> impl Iterator<Item = Wait> {
         self.close(|_| false, now);
-        self.ended.drain(..)
+        // An assist ends with its cycle, so ticks that span many cycles have met many assists.
+        let longest = self.cycle_period.map_or(Nanos(u64::MAX), |period| period * 3);
+        self.ended.drain(..).filter(move |it| it.during.len() <= longest)
     }
 }

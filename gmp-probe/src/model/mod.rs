@@ -225,7 +225,7 @@ impl Model {
                 observer.holdups(self.goroutines.sample(sample, at));
             }
             What::Counters(counters) => threads.add_counters(counters, at, observer),
-            What::Gc(state) => self.gc.note_state(state),
+            What::Gc(state) => self.gc.note_state(state, at),
             What::Memory(state) => self.memory.note_state(state, at),
             What::MajorFault { mapping } => self.memory.faults_by_mapping.add(mapping.clone(), 1.0),
             What::Sample(sample) => self.sample(sample, at, observer),

@@ -66,7 +66,7 @@ const HANDOFF: Expected = pattern("locked_thread_handoff");
 /// The fixture counts context switches, of which a wake makes up to three: a thief naps before it steals.
 const CHURN: Expected = Expected { delay: Delay::Occurrences(4.0), ..pattern("wake_churn") };
 
-/// One program for each mechanism. The tests run these with an old Go and the newest.
+/// One program for each mechanism.
 pub const CORE: &[Case] = &[
     Case::sick("cgo_p_held", top(CGO)),
     Case::sick("cgo_spin", top(CGO)),

@@ -35,7 +35,7 @@ use fault_sites::FaultSites;
 use gauges::Gauges;
 use glimpses::Glimpses;
 use gmp_probe_common::{
-    ids::{Pid, Tid},
+    ids::Pid,
     kinds::RecordKind,
     maps::{Slot, TargetConfig, ThreadTrace},
     records::{Header, Lost},
@@ -345,10 +345,10 @@ impl Watched {
         if self.cut_at.is_some_and(|cut| header.at >= cut) {
             return;
         }
-        // A thread that is seen from outside may be far into its exit, and have lost its id.
+        // A thread that is seen from outside may be past the news of its exit.
         use RecordKind::{Counters, Glimpse, Identity, Sightings};
         if matches!(header.kind, Counters | Glimpse | Identity | Sightings)
-            && (header.tid == Tid::NONE || self.live_threads.has_just_exited(header.tid))
+            && self.live_threads.has_just_exited(header.tid)
         {
             return;
         }

@@ -56,6 +56,11 @@ impl Table {
         })
     }
 
+    /// A thread that is seen far into its exit has lost its id, and no exit will follow.
+    pub fn forget_nameless(&mut self) {
+        self.live.remove(&Tid::NONE);
+    }
+
     pub fn running_m(&self, m: Address) -> Option<Tid> {
         self.by_m.get(&m).copied()
     }
