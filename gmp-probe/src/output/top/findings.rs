@@ -18,7 +18,7 @@ pub fn harm(finding: &Finding) -> String {
             format!("{} waiting", chains::mean(finding.harm.mean_waiting))
         }
         Some(worst) => {
-            format!("{:.0}% of the time, worst {}", finding.harm.share_of_time * 100.0, worst.delay)
+            format!("{:.0}%, worst {}", finding.harm.share_of_time * 100.0, worst.delay)
         }
         None if finding.kind == Kind::GoroutineGrowth => format!("{} more", finding.episodes),
         None => format!("{}x so far", finding.episodes),
