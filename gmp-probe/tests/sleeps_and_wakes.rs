@@ -211,9 +211,9 @@ fn each_threads_sleeps_are_counted_without_any_hook_on_switches() -> Result<()> 
     for thread in items(&run.report["threads"])? {
         let tid = number(&thread["tid"])? as u64;
         let slept = run.after[&tid] - run.before.get(&tid).unwrap_or(&0);
-        // The sleep that a thread was in at attach may count too, and a glimpsed one can be miscounted.
+        // The sleep that a thread was in at attach may count too.
         let counted = number(&thread["sleeps"]["count"])? as u64;
-        assert!(counted.abs_diff(slept) <= 2 + slept / 100, "{slept}: {thread}");
+        assert!(counted.abs_diff(slept) <= 2, "{slept}: {thread}");
     }
     Ok(())
 }

@@ -99,7 +99,10 @@ impl Open {
             // A thread that waited throughout has been able to do little since.
             _ if glimpse.recent_wait >= (now - self.seen_at) / 2 => latest,
             _ if self.absence.runnable_at.known().is_some() => self.seen_at,
-            _ if latest - self.seen_at <= LONGEST_GAP => self.seen_at + (latest - self.seen_at) / 2,
+            // Most sleeps that are met young are brief.
+            _ if latest - self.seen_at <= LONGEST_GAP => {
+                self.seen_at + ((latest - self.seen_at) / 2).min(self.seen_at - self.absence.left_at)
+            }
             _ => self.seen_at,
         };
         Some(Event { at, what: What::Resume(self.absence) })
@@ -111,7 +114,7 @@ fn own_wait(tid: Tid, glimpse: &Glimpse) -> Option<Event> {
     (glimpse.recent_wait > Nanos::ZERO).then_some(Event { at: glimpse.arrived_at, what })
 }
 
-fn wait_for_cpu(tid: Tid, since: Timestamp) -> Absence {
+pub(super) fn wait_for_cpu(tid: Tid, since: Timestamp) -> Absence {
     let (reason, syscall, waker, p) = Default::default();
     let cause = WakeCause::Unknown;
     Absence {
