@@ -103,6 +103,10 @@ pub struct TargetState {
     pub busy_at: Timestamp,
     /// The last timed sleep.
     pub stirred_at: Timestamp,
+    pub routine_samples: RateLimit,
+    pub brief_waits: RateLimit,
+    /// The last look found a holder that had been asleep for a while.
+    pub is_held: u64,
     pub tick_stacks: RateLimit,
     pub stubborn_stacks: RateLimit,
     /// The holders that were then away from their CPUs, by `m.procid`.

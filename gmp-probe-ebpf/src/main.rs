@@ -102,9 +102,7 @@ fn hrtimer_expire_exit(_: BtfTracePointContext) {
 #[btf_tracepoint(function = "hrtimer_setup")]
 fn hrtimer_setup(_: BtfTracePointContext) {
     let task = Task::current();
-    if let Some(hit) =
-        Run::about(Hook::TimedSleep, task).filter(|hit| neighbours::is_first_nap(task, hit.now))
-    {
+    if let Some(hit) = Run::about(Hook::TimedSleep, task) {
         glimpse::on_timed_sleep(&hit, task);
     }
 }

@@ -9,6 +9,7 @@ use gmp_probe_common::{
     kinds::Hook,
     maps::{Counters, FILTER_WORDS, KernelProcess, Slot, TargetConfig, TargetState, ThreadTrace},
     records::Sightings,
+    time::Timestamp,
 };
 
 #[map]
@@ -51,10 +52,17 @@ pub static IDENTIFIED: Array<KernelProcess> = Array::with_max_entries(1, 0);
 /// Who ran on a CPU lately.
 #[repr(C, align(8))]
 pub struct CpuHistory {
-    /// The last timed sleep that was looked at, by the thread's id, wrapping.
-    pub naps: [gmp_probe_common::time::Timestamp; NAPPERS],
+    /// By the thread's id, wrapping.
+    pub naps: [Nap; NAPPERS],
     pub last_period: u64,
     pub recent: Sightings,
+}
+
+/// A thread's latest sleep with a timeout.
+#[repr(C)]
+pub struct Nap {
+    pub began_at: Timestamp,
+    pub next_look: Timestamp,
 }
 
 pub const NAPPERS: usize = 32;

@@ -27,6 +27,12 @@ pub fn own_m(context: &mut Context) -> Address {
     context.thread.identity.m
 }
 
+#[inline(always)]
+pub fn own_role(context: &mut Context) -> Role {
+    own_m(context);
+    context.thread.identity.role
+}
+
 routine! {
     /// Fills `scratch.own`, and reports the thread's identity if that has changed.
     pub fn read_own() = read_and_identify

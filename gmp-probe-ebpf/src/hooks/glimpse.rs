@@ -30,8 +30,10 @@ use gmp_probe_common::{
 const NOTABLE_WAIT: Nanos = Nanos::from_millis(2);
 /// A P that was in use at two glances this close together may be in use throughout.
 const STILL_BUSY: Nanos = Nanos::from_millis(25);
-/// Without a timed sleep in the whole process.
-const QUIET: Nanos = Nanos::from_millis(2);
+/// A thread that sets timers one after another looks no more often than this.
+const NAP_GAP: Nanos = Nanos::from_millis(2);
+/// Between the reports of waits that are too short to be stalls, after a burst.
+const BRIEF_WAIT_GAP: Nanos = Nanos::from_millis(50);
 /// One tick in so many gets a sample and a stack in any case. It shares no factor with the meter's period.
 const ROUTINE_TICKS: u64 = 16;
 /// For the others, after a burst that is enough for a stall.
@@ -65,23 +67,46 @@ fn timestamp(scheduler_time: u64, now: Timestamp) -> Timestamp {
     Timestamp(scheduler_time.wrapping_add_signed(clock_lead()[0])).min(now)
 }
 
+/// Between samples while everything moves. A wait of three thresholds still spans two.
+#[inline(always)]
+fn routine_gap() -> Nanos {
+    Nanos(kernel!(tick_period).0 << 1)
+}
+
+/// Whether to sample now. Each sample finds the caches cold, so a busy process gets them at the
+/// routine pace, and at every tick only when there is reason to hurry.
+#[inline(always)]
+fn is_sample_due(context: &mut Context, is_urgent: bool) -> bool {
+    let (now, state, quarter) = (context.now, &mut *context.state, kernel!(tick_period) / 4);
+    let since = now - state.sampled_at;
+    since >= quarter && state.routine_samples.allows(now, routine_gap())
+        || since >= quarter * 3 && (is_urgent || state.is_held != 0)
+}
+
 #[inline(always)]
 pub fn on_timed_sleep(hit: &Hit, task: Task) {
+    let Some(nap) = neighbours::last_nap(task) else { return };
+    let has_slept = hit.now - core::mem::replace(&mut nap.began_at, hit.now) >= NAP_GAP;
+    // While it takes Ps from calls, sysmon sets ten thousand timers a second.
+    if !has_slept && hit.now < nap.next_look {
+        return;
+    }
+    nap.next_look = hit.now + NAP_GAP;
     let Some(mut context) = Context::of(hit, task) else { return };
     if !(context.is_glimpsing() && context.layout_holds()) {
         return;
     }
-    // Such a look of sysmon's may be the only one in a hold, however recent another thread's was.
-    let has_slept = context.now - context.thread.glimpsed_at >= QUIET;
+    let is_sysmon = runtime::own_role(&mut context) == Role::Sysmon;
     look_at_self(&mut context);
-    let (now, state) = (context.now, &mut *context.state);
-    let is_quiet = now - core::mem::replace(&mut state.stirred_at, now) >= QUIET;
-    // The end of a hold is worth a look of its own.
-    let gap = if state.away[0] == 0 { kernel!(tick_period) } else { kernel!(tick_period) / 4 };
-    if (has_slept || now - state.sampled_at >= gap) && may_be_stalled(&mut context, is_quiet) {
+    // After a long nap, sysmon's look may be the only one in a hold.
+    if may_be_stalled(&mut context, has_slept) && is_sample_due(&mut context, is_sysmon && has_slept)
+    {
         look_at_holders(&mut context, false);
         let held_p = context.scratch.held_p;
         sample::take(&mut context, held_p, Occasion::SwitchOut);
+    }
+    if is_sysmon && context.state.is_held == 0 {
+        nap.next_look = hit.now + routine_gap();
     }
 }
 
@@ -100,11 +125,11 @@ pub fn depth_of_tick(hit: &Hit, context: &mut Context) -> Depth {
     let is_stubborn = goes_on && own.preempt_requested
         || own.activity != Activity::Goroutine
             && (goes_on || own.activity == Activity::Scheduler && !own.goroutine.is_null());
+    let is_telling = is_crowded || context.state.crowded != 0 || goes_on;
+    let is_due = is_telling && is_sample_due(context, goes_on && is_crowded);
     let state = &mut *context.state;
-    let is_due = now - state.sampled_at >= kernel!(tick_period) - kernel!(tick_period) / 4;
-    let is_telling = is_crowded || state.crowded != 0 || goes_on;
     Depth {
-        sample: is_telling && is_due || hit.is_one_in(ROUTINE_TICKS),
+        sample: is_due || hit.is_one_in(ROUTINE_TICKS),
         stack: hit.is_one_in(ROUTINE_TICKS)
             || is_stubborn && state.stubborn_stacks.allows(now, STACK_GAP)
             || state.tick_stacks.allows(now, STACK_GAP),
@@ -127,10 +152,11 @@ fn idle_procs(context: &Context) -> u64 {
 
 /// Most timed sleeps are those of a process with a P to spare, and this is all that they cost.
 #[inline(always)]
-fn may_be_stalled(context: &mut Context, is_quiet: bool) -> bool {
+fn may_be_stalled(context: &mut Context, has_slept: bool) -> bool {
     let (now, idle, layout, state) =
         (context.now, idle_procs(context), context.layout(), &mut *context.state);
     let is_busy = idle < user(layout.allp.plus(8));
+    let is_quiet = now - core::mem::replace(&mut state.stirred_at, now) >= NAP_GAP && has_slept;
     // With a P free, only a lost wake keeps work waiting, and any traffic would make up for it.
     let may_have_lost_a_wake = is_busy && is_quiet && now - state.busy_at <= STILL_BUSY;
     state.busy_at = if is_busy { now } else { Timestamp::NEVER };
@@ -150,6 +176,9 @@ fn report_own_wait(context: &mut Context) {
     let since = core::mem::replace(&mut thread.glimpsed_at, now);
     let is_one_wait = arrivals <= 2 || (now - since - waited) / 3 <= kernel!(tick_period);
     if waited < NOTABLE_WAIT || since == Timestamp::NEVER || !is_one_wait {
+        return;
+    }
+    if waited < kernel!(tick_period) && !context.state.brief_waits.allows(now, BRIEF_WAIT_GAP) {
         return;
     }
     context.scratch.glimpse.body = Glimpse {
@@ -179,7 +208,7 @@ fn look_at_holders(context: &mut Context, in_interrupt: bool) {
     let Some(stand_in) = maps::value(STAND_IN.get_ptr_mut(in_interrupt.into())) else { return };
     let own_m = runtime::own_m(context);
     (stand_in.slot, stand_in.generation) = (context.thread.slot, context.config.generation);
-    context.scratch.held_p = Address::NULL;
+    (context.scratch.held_p, context.state.is_held) = (Address::NULL, 0);
     let own = core::mem::replace(&mut context.thread, stand_in);
     for index in 0..MAX_PROCS_PER_SAMPLE {
         let Some(away) = maps::element(&mut context.state.away, index) else { break };
@@ -255,6 +284,7 @@ fn look_at_sibling(context: &mut Context, p: Address) {
             (absence.reason, absence.syscall, context.scratch.own.p);
         if glimpse.p != PId::NONE {
             context.scratch.held_p = p;
+            context.state.is_held |= u64::from(context.now - left_at >= NOTABLE_WAIT);
             stack::send_from(context, Registers(context.scratch.registers.as_ptr().cast()));
         }
     }

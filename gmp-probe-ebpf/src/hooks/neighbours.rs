@@ -7,17 +7,15 @@ use crate::{
         task::{Task, kernel},
     },
     maps,
-    maps::{CPUS, CpuHistory},
+    maps::{CPUS, CpuHistory, Nap},
     meter::Hit,
 };
 use aya_ebpf::helpers::generated::bpf_get_smp_processor_id;
 use gmp_probe_common::{
     kinds::RecordKind,
     records::{RECENT_SIGHTINGS, Record, Sightings},
-    time::{Nanos, Timestamp},
+    time::Timestamp,
 };
-
-const NAP_GAP: Nanos = Nanos::from_millis(2);
 
 #[inline(always)]
 fn history(cpu: Option<u32>) -> Option<&'static mut CpuHistory> {
@@ -39,16 +37,10 @@ pub fn note_tick(task: Task, now: Timestamp) -> bool {
     true
 }
 
-/// Whether the thread has set no timer on this CPU just before. sysmon sets thousands a second.
+/// The thread's on this CPU, or that of another with a like id.
 #[inline(always)]
-pub fn is_first_nap(task: Task, now: Timestamp) -> bool {
-    let Some(history) = history(None) else { return false };
-    let last = &mut history.naps[task.kernel_tid() as usize % maps::NAPPERS];
-    let is_first = now - *last >= NAP_GAP;
-    if is_first {
-        *last = now;
-    }
-    is_first
+pub fn last_nap(task: Task) -> Option<&'static mut Nap> {
+    Some(&mut history(None)?.naps[task.kernel_tid() as usize % maps::NAPPERS])
 }
 
 /// Reports who occupied `cpu`, or this one, if the thread has waited long enough to have met a tick.

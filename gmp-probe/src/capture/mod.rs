@@ -40,8 +40,7 @@ use std::{sync::Arc, time::Duration};
 use tokio::io::{Interest, unix::AsyncFd};
 
 /// Each wake finds the collector's caches cold, and costs as much as thousands of events.
-const DRAIN_PERIOD: Duration = Duration::from_millis(250);
-const STANDBY_DRAIN_PERIOD: Duration = Duration::from_millis(500);
+const DRAIN_PERIOD: Duration = Duration::from_millis(500);
 /// While the governor settles, events are streamed, or throttling must be timed.
 const CLOSE_PERIOD: Duration = Duration::from_millis(100);
 /// While a program starts, its sleeps have no reasons; when it ends, somebody waits for the report.
@@ -220,10 +219,8 @@ impl Collector {
             URGENT_PERIOD
         } else if now < self.settling_until && self.governor.is_feeling_its_way() {
             census_plan::FIRST_PERIOD.into()
-        } else if self.governor.is_standing_by() && !watched().any(Watched::has_cpu_limit) {
-            STANDBY_DRAIN_PERIOD
         } else if self.streaming
-            || now < self.settling_until
+            || now < self.settling_until && !self.governor.is_standing_by()
             || watched().any(Watched::has_cpu_limit)
         {
             CLOSE_PERIOD

@@ -65,7 +65,7 @@ fn culprit(suspect: &Suspect) -> Culprit {
             Culprit::Code { frame: stack.culprit().clone(), calls: calls(stack) }
         }
         Suspect::Process(process) => {
-            Culprit::Process { process: process.name.clone(), pid: process.pid }
+            Culprit::Process { process: process.name.to_string(), pid: process.pid }
         }
     }
 }

@@ -6,6 +6,7 @@ use gmp_probe_common::{
     kinds::{SleepReason, WakeCause},
     time::{Nanos, Timestamp},
 };
+use std::sync::Arc;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct M {
@@ -75,5 +76,5 @@ pub struct Sighting {
 pub struct Neighbour {
     /// None if it is outside our pid namespace.
     pub pid: Option<Pid>,
-    pub name: String,
+    pub name: Arc<str>,
 }

@@ -21,7 +21,7 @@ use std::{
     thread,
 };
 
-/// Four of the collector's longest pauses.
+/// Two of the collector's longest pauses.
 const PATIENCE: Timespec = Timespec { tv_sec: 1, tv_nsec: 0 };
 const NEVER: Timespec = Timespec { tv_sec: 0, tv_nsec: 0 };
 

@@ -15,6 +15,7 @@ use gmp_probe_common::{
     time::Timestamp,
 };
 use rustc_hash::FxHashMap;
+use std::sync::Arc;
 
 pub fn split(record: &[u8]) -> Option<(Header, &[u8])> {
     front(record)
@@ -45,7 +46,7 @@ pub struct Decoder {
     threads: FxHashMap<Tid, ThreadMemory>,
     last_ticked: [Option<Stack>; Activity::COUNT],
     /// Most sightings are of the process that the one before was of.
-    last_neighbour: ([u64; 2], String),
+    last_neighbour: ([u64; 2], Arc<str>),
     lost: u64,
 }
 
@@ -53,7 +54,7 @@ impl Decoder {
     fn sighting(&mut self, seen: &SightingRecord) -> Sighting {
         if seen.name != self.last_neighbour.0 {
             let name = bytemuck::bytes_of(&seen.name).split(|byte| *byte == 0).next();
-            self.last_neighbour = (seen.name, sanitise(name.unwrap_or_default()));
+            self.last_neighbour = (seen.name, sanitise(name.unwrap_or_default()).into());
         }
         let process = Neighbour { pid: seen.pid.known(), name: self.last_neighbour.1.clone() };
         Sighting { at: seen.at, process }

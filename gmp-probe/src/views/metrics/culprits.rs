@@ -30,7 +30,7 @@ impl Culprits {
     pub fn blame(&mut self, kind: Kind, suspect: &Suspect, delay: Nanos) {
         let name = match suspect {
             Suspect::Code(stack) => stack.culprit().function.clone(),
-            Suspect::Process(process) => process.name.clone(),
+            Suspect::Process(process) => process.name.to_string(),
         };
         self.charge((kind, name), delay);
     }
