@@ -22,6 +22,7 @@ const LITTLE_WORK: Nanos = Nanos::from_micros(400);
 
 /// Of the wakes. A healthy server wakes as often, but from many places.
 const CHIEF_WAKERS_SHARE: f64 = 0.6;
+const FEWEST_WAKERS_SEEN: u64 = 5;
 
 #[derive(Default)]
 pub struct Patterns {
@@ -117,6 +118,7 @@ impl Patterns {
         let running: Nanos = model.threads().all().map(|thread| thread.accounts.running()).sum();
         let work = running / wakes.count;
         let has_one_source =
+            self.wakes_by_program >= FEWEST_WAKERS_SEEN &&
             self.wakers.shares().next().is_some_and(|(_, it)| it >= CHIEF_WAKERS_SHARE);
         (rate >= CHURN_PER_SECOND && work < LITTLE_WORK && has_one_source).then(|| Finding {
             evidence: vec![format!("{rate:.0} wakes a second for ready goroutines, with {work} of CPU time in all for each.")],

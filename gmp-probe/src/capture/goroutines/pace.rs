@@ -8,15 +8,16 @@ const CALM_PERIOD: f64 = 0.1;
 const STAYS_BUSY_FOR: f64 = 2.0;
 /// Of the rate, while nothing waits.
 const CALM_SHARE: f64 = 0.5;
-/// What so many seconds allow may be saved up, and is there at the start.
+/// What so many seconds allow may be saved up, and is there at the start. It is spent over as long.
 const SAVED_SECONDS: f64 = 3.0;
 /// The first look at a program's code costs as much as hundreds of samples, and is paid off slowly
 /// so that the samples go on. No more than this is ever owed.
 const MOST_OWED: f64 = 0.1;
-const REPAID_SHARE: f64 = 0.1;
+const REPAID_SHARE: f64 = 0.2;
 const LONGEST_SEARCH: f64 = 0.004;
-/// How fast the usual cost follows that of each sample.
-const FOLLOWING: f64 = 0.2;
+/// The usual cost is the mean of about so many samples. Samples that find waiting cost more, and
+/// if each set the next pause, the time after them would weigh too much.
+const SAMPLES_AVERAGED: u32 = 16;
 
 /// All in seconds.
 #[derive(Default)]
@@ -24,6 +25,7 @@ pub struct Pace {
     /// CPU time that may be spent. None before the first sample.
     credit: Option<f64>,
     usual_cost: f64,
+    samples: u32,
     calm_for: Option<f64>,
 }
 
@@ -49,9 +51,9 @@ impl Pace {
             (spent.cpu.as_secs_f64(), spent.span.as_secs_f64(), rate * SAVED_SECONDS);
         let credit = (self.credit.unwrap_or(most) + rate * span).min(most) - cost;
         self.credit = Some(credit);
-        let usual =
-            if self.usual_cost == 0.0 { cost.min(LONGEST_SEARCH / 8.0) } else { self.usual_cost };
-        self.usual_cost = usual + (cost.min(usual * 3.0) - usual) * FOLLOWING;
+        self.samples = SAMPLES_AVERAGED.min(self.samples + 1);
+        let most_usual = (self.usual_cost * 3.0).max(LONGEST_SEARCH / 8.0);
+        self.usual_cost += (cost.min(most_usual) - self.usual_cost) / f64::from(self.samples);
         self.calm_for = Some(if spent.saw_waiting {
             0.0
         } else {
@@ -62,7 +64,7 @@ impl Pace {
         let is_busy = self.calm_for.is_some_and(|calm_for| calm_for < STAYS_BUSY_FOR);
         let wanted = if is_busy { BUSY_PERIOD } else { calm };
         let affordable =
-            if credit > 0.0 { 0.0 } else { self.usual_cost / (rate * (1.0 - REPAID_SHARE)) };
+            self.usual_cost / (rate + credit / SAVED_SECONDS).max(rate * (1.0 - REPAID_SHARE));
         let pause = wanted.max(affordable).max((-credit - MOST_OWED) / rate);
         Duration::try_from_secs_f64(pause).unwrap_or(Duration::MAX)
     }
@@ -101,6 +103,18 @@ mod tests {
         for share in [run(|_| Duration::from_millis(3), true).0, run(spiky, true).0] {
             assert!((RATE * 0.8..RATE * 1.1).contains(&share), "{share}");
         }
+    }
+
+    #[test]
+    fn a_pause_hardly_depends_on_the_sample_before_it() {
+        let (mut pace, mut span) = (Pace::default(), Duration::ZERO);
+        let pauses = [200, 600].repeat(500).into_iter().map(|micros| {
+            let spent = Spent { cpu: Duration::from_micros(micros), span, saw_waiting: true };
+            span = pace.pause_after(spent, RATE);
+            span
+        });
+        let [.., cheap, dear] = pauses.collect::<Vec<_>>()[..] else { unreachable!() };
+        assert!(dear < cheap.mul_f64(1.1), "{cheap:?}, {dear:?}");
     }
 
     #[test]

@@ -19,7 +19,7 @@ const MEMORY_READING_GAP: Nanos = Nanos::from_millis(200);
 
 pub struct Gauges {
     quota: CpuQuota,
-    quota_refreshed_at: Timestamp,
+    quota_refreshed_at: Option<Timestamp>,
     memory: MemoryLimits,
     memory_refreshed_at: Timestamp,
     memory_read_at: Timestamp,
@@ -38,7 +38,7 @@ impl Gauges {
             Default::default();
         Ok(Self {
             quota,
-            quota_refreshed_at: Timestamp::NEVER,
+            quota_refreshed_at: None,
             memory,
             memory_refreshed_at,
             memory_read_at,
@@ -56,10 +56,10 @@ impl Gauges {
     /// Looks up the process's cgroup and limits again if that is due; returns whether the limit has changed.
     pub fn refresh_limit(&mut self, process: &Process, now: Timestamp, has_waited: bool) -> bool {
         let period = if has_waited { QUOTA_REFRESH_AFTER_A_WAIT } else { QUOTA_REFRESH_PERIOD };
-        if now - self.quota_refreshed_at < period {
+        if now - *self.quota_refreshed_at.get_or_insert(now) < period {
             return false;
         }
-        self.quota_refreshed_at = now;
+        self.quota_refreshed_at = Some(now);
         self.quota.refresh(process)
     }
 

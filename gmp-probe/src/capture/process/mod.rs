@@ -359,10 +359,8 @@ impl Watched {
         match header.kind {
             RecordKind::Glimpse => return self.receive_glimpse(header, body, sink),
             RecordKind::Tick => {
-                if let Some(Event { at, what }) = self.glimpses.end_unseen(header.tid) {
-                    self.census.note_told(&what, at);
-                    self.send(at, what, sink);
-                }
+                let ended = self.glimpses.end_unseen(header.tid);
+                self.send_glimpsed([ended], sink);
             }
             RecordKind::MajorFault => {
                 let name = decode::whole(body)
@@ -406,9 +404,12 @@ impl Watched {
         let (stack, is_wanted) =
             (self.decoder.stack_for(header), self.coverage.sleeps == SleepsSeen::Glimpsed);
         let Some(glimpse) = decode::whole(body).filter(|_| is_wanted) else { return };
-        for Event { at, what } in
-            self.glimpses.events(header.tid, header.at, glimpse, stack).into_iter().flatten()
-        {
+        let events = self.glimpses.events(header.tid, header.at, glimpse, stack);
+        self.send_glimpsed(events, sink);
+    }
+
+    fn send_glimpsed<const N: usize>(&mut self, events: [Option<Event>; N], sink: &mut impl Sink) {
+        for Event { at, what } in events.into_iter().flatten() {
             self.census.note_told(&what, at);
             self.send(at, what, sink);
         }
