@@ -18,6 +18,8 @@ pub const BACKLOG_BYTES: u64 = 1 << 20;
 pub const TIMING_PERIOD: u64 = 17;
 /// So many switches on one CPU wake the collector, so that a sudden storm costs little.
 pub const SWITCHES_PER_ALARM: u64 = 1024;
+/// And so many runs of the syscall hooks for a target's other syscalls.
+pub const SYSCALLS_PER_ALARM: u64 = 8192;
 
 /// Where the bit for a process, by its id in the host's namespace, is in the filter.
 #[inline(always)]

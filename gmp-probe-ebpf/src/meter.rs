@@ -1,11 +1,11 @@
 //! Counts and times the programs' own runs. The kernel's BPF statistics would cost more than most
 //! of the runs that they measured.
 
-use crate::{kernel::task::Task, maps, maps::COUNTERS};
+use crate::{context::raise_alarm, kernel::task::Task, maps, maps::COUNTERS};
 use aya_ebpf::helpers::generated::bpf_ktime_get_ns;
 use gmp_probe_common::{
     kinds::Hook,
-    maps::{Counters, TIMING_PERIOD},
+    maps::{Counters, SYSCALLS_PER_ALARM, TIMING_PERIOD},
     time::Timestamp,
 };
 
@@ -39,6 +39,9 @@ impl Run {
     #[inline(always)]
     pub fn count_other_syscall(self) {
         self.counters.other_syscalls += 1;
+        if self.counters.other_syscalls.is_multiple_of(SYSCALLS_PER_ALARM) {
+            raise_alarm(now());
+        }
     }
 
     #[inline(always)]

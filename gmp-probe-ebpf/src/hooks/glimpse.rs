@@ -99,7 +99,8 @@ pub fn on_timed_sleep(hit: &Hit, task: Task) {
     let is_sysmon = runtime::own_role(&mut context) == Role::Sysmon;
     look_at_self(&mut context);
     // After a long nap, sysmon's look may be the only one in a hold.
-    if may_be_stalled(&mut context, has_slept) && is_sample_due(&mut context, is_sysmon && has_slept)
+    if may_be_stalled(&mut context, has_slept)
+        && is_sample_due(&mut context, is_sysmon && has_slept)
     {
         look_at_holders(&mut context, false);
         let held_p = context.scratch.held_p;
@@ -188,7 +189,10 @@ fn report_own_wait(context: &mut Context) {
         p: PId::NONE,
         ..Glimpse::default()
     };
-    neighbours::report(context, None);
+    // Nobody is blamed for sysmon's waits.
+    if context.thread.identity.role != Role::Sysmon {
+        neighbours::report(context, None);
+    }
     send_glimpse(context);
 }
 
@@ -283,9 +287,14 @@ fn look_at_sibling(context: &mut Context, p: Address) {
         (glimpse.reason, glimpse.syscall, glimpse.p) =
             (absence.reason, absence.syscall, context.scratch.own.p);
         if glimpse.p != PId::NONE {
-            context.scratch.held_p = p;
-            context.state.is_held |= u64::from(context.now - left_at >= NOTABLE_WAIT);
-            stack::send_from(context, Registers(context.scratch.registers.as_ptr().cast()));
+            let (now, state) = (context.now, &mut *context.state);
+            let has_lasted = now - left_at >= NOTABLE_WAIT;
+            state.is_held |= u64::from(has_lasted);
+            // A busy server always has a holder in some brief call.
+            if has_lasted || state.sleep_stacks.allows(now, STACK_GAP) {
+                context.scratch.held_p = p;
+                stack::send_from(context, Registers(context.scratch.registers.as_ptr().cast()));
+            }
         }
     }
     send_glimpse(context);

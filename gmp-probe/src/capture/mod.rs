@@ -75,7 +75,7 @@ pub struct Collector {
     watched: Vec<Option<Watched>>,
     tick: TickPlan,
     clock: ClockOffset,
-    streaming: bool,
+    options: Options,
     /// The last drain left records in the ring.
     behind: bool,
     /// The probes are off, and the events have said so.
@@ -112,7 +112,7 @@ impl Collector {
             ring,
             logger,
             accounts: Accounts::open(clock.now(), &tables)?,
-            sampling: Sampling::new(options.threshold, options.sampling_budget()),
+            sampling: Sampling::new(options.threshold),
             watched: (0..options.capacity.targets).map(|_| None).collect(),
             attachments,
             tables,
@@ -120,7 +120,7 @@ impl Collector {
             tick,
             clock,
             next_statement: clock.now() + STATEMENT_PERIOD,
-            streaming: options.every_sleep,
+            options,
             behind: false,
             is_cut: false,
             settling_until: Timestamp::NEVER,
@@ -158,7 +158,7 @@ impl Collector {
         if let Some(target) = &target {
             self.attachments.follow(target);
         }
-        self.sampling.share_out(self.pids().count() + 1, self.accounts.basis().target_cpus);
+        self.share_out_sampling(self.pids().count() + 1);
         let (slot, level) = (Slot(index as u16), self.governor.level());
         let mut watched = Watched::new(slot, process, target, level, self.sampling.clone())?;
         watched.begin(
@@ -219,7 +219,7 @@ impl Collector {
             URGENT_PERIOD
         } else if now < self.settling_until && self.governor.is_feeling_its_way() {
             census_plan::FIRST_PERIOD.into()
-        } else if self.streaming
+        } else if self.options.every_sleep
             || now < self.settling_until && !self.governor.is_standing_by()
             || watched().any(Watched::has_cpu_limit)
         {
@@ -400,12 +400,17 @@ impl Collector {
         let mut bill = self.accounts.settle(now, &self.tables, &self.attachments)?;
         bill.switches_per_second =
             bill.switches_per_second.or(self.census.take_switches_per_second());
-        self.sampling.share_out(self.pids().count(), self.accounts.basis().target_cpus);
+        self.share_out_sampling(self.pids().count());
         self.attachments.review_softirqs(self.accounts.softirq_rate, now);
         self.attachments.wants_faults =
             self.watched.iter().flatten().any(Watched::is_short_of_memory);
         let level = self.governor.decide(bill, self.accounts.basis());
         if level == before { self.fit_probes() } else { self.change_level(before, level, sink) }
+    }
+
+    fn share_out_sampling(&self, targets: usize) {
+        let budget = self.options.sampling_budget(self.governor.is_pressed());
+        self.sampling.share_out(budget, targets, self.accounts.basis().target_cpus);
     }
 
     /// Each sleep is counted once: by the hooks, or between two censuses.

@@ -42,8 +42,8 @@ pub struct Capacity {
 
 impl Options {
     /// What the samples of the goroutines take their share of.
-    pub(super) fn sampling_budget(&self) -> f64 {
-        let is_frugal = self.probes == Probes::Sampled || self.on_standby;
+    pub(super) fn sampling_budget(&self, is_pressed: bool) -> f64 {
+        let is_frugal = is_pressed || self.probes == Probes::Sampled || self.on_standby;
         let budget = if is_frugal { self.budget / 2.0 } else { self.budget };
         budget.max(LEAST_SAMPLING_BUDGET)
     }

@@ -117,9 +117,8 @@ impl Patterns {
             rate(wakes, model)? * self.wakes_by_program as f64 / self.wakes_sampled.max(1) as f64;
         let running: Nanos = model.threads().all().map(|thread| thread.accounts.running()).sum();
         let work = running / wakes.count;
-        let has_one_source =
-            self.wakes_by_program >= FEWEST_WAKERS_SEEN &&
-            self.wakers.shares().next().is_some_and(|(_, it)| it >= CHIEF_WAKERS_SHARE);
+        let has_one_source = self.wakes_by_program >= FEWEST_WAKERS_SEEN
+            && self.wakers.shares().next().is_some_and(|(_, it)| it >= CHIEF_WAKERS_SHARE);
         (rate >= CHURN_PER_SECOND && work < LITTLE_WORK && has_one_source).then(|| Finding {
             evidence: vec![format!("{rate:.0} wakes a second for ready goroutines, with {work} of CPU time in all for each.")],
             ..outline(Kind::WakeChurn, Severity::Note, wakes, &self.wakers, model)

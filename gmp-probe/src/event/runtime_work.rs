@@ -20,6 +20,9 @@ vocabulary! {
 
 impl RuntimeWork {
     pub(super) fn of(frame: &Frame) -> Option<Self> {
+        if !frame.is_runtime() {
+            return None;
+        }
         Some(match frame.named_function().strip_prefix("runtime.")? {
             "gcAssistAlloc" | "gcAssistAlloc1" => Self::Assist,
             "gcBgMarkWorker" => Self::Marking,

@@ -1,7 +1,9 @@
 //! Stacks, and the rules that pick the frames to blame.
 
 use super::{Frame, Origin, RuntimeWork};
+use rustc_hash::FxHasher;
 use std::{
+    fmt,
     hash::{Hash, Hasher},
     sync::Arc,
 };
@@ -9,28 +11,56 @@ use std::{
 /// Frames, innermost first, and never none. Cheap to clone.
 ///
 /// Where none of them is the program's own, the `go` statement that started the goroutine follows.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Stack(Arc<[Arc<Frame>]>);
+#[derive(Clone, PartialEq, Eq)]
+pub struct Stack(Arc<Facts>);
 
-/// Lines tell stacks apart nearly as well as names do, at a fraction of the cost.
+/// With what each tick asks of a stack, since its frames are seldom in the caches by then.
+#[derive(PartialEq, Eq)]
+struct Facts {
+    /// Lines tell stacks apart nearly as well as names do, at a fraction of the cost.
+    digest: u64,
+    runtime_work: Option<RuntimeWork>,
+    is_allocating: bool,
+    is_in_syscall: bool,
+    frames: Box<[Arc<Frame>]>,
+}
+
 impl Hash for Stack {
     fn hash<H: Hasher>(&self, state: &mut H) {
-        self.0.iter().for_each(|frame| (frame.line, frame.function.len()).hash(state));
+        self.0.digest.hash(state);
+    }
+}
+
+impl fmt::Debug for Stack {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Stack").field(&self.frames()).finish()
     }
 }
 
 impl Stack {
     pub fn new(frames: Vec<Arc<Frame>>) -> Option<Self> {
-        (!frames.is_empty()).then(|| Self(frames.into()))
+        let (leaf, mut digest) = (frames.first()?, FxHasher::default());
+        frames.iter().for_each(|frame| (frame.line, frame.function.len()).hash(&mut digest));
+        let mut below_program = frames.iter().take_while(|frame| frame.origin != Origin::Program);
+        let mut in_runtime = frames.iter().take_while(|frame| frame.is_runtime());
+        Some(Self(Arc::new(Facts {
+            digest: digest.finish(),
+            runtime_work: below_program.find_map(|frame| RuntimeWork::of(frame)),
+            is_allocating: in_runtime.any(|frame| frame.function.starts_with("runtime.mallocgc")),
+            is_in_syscall: leaf.origin == Origin::Library
+                && leaf.file.ends_with(".s")
+                && leaf.function.contains("Syscall"),
+            frames: frames.into(),
+        })))
     }
 
     pub fn frames(&self) -> &[Arc<Frame>] {
-        &self.0
+        &self.0.frames
     }
 
     /// The innermost frame that is one of `functions`.
     pub fn find(&self, functions: &[&str]) -> Option<&Arc<Frame>> {
-        self.0.iter().find(|frame| functions.contains(&frame.function.as_str()))
+        self.frames().iter().find(|frame| functions.contains(&frame.function.as_str()))
     }
 
     /// The innermost frame outside the runtime and the standard library. Where there is none, what
@@ -40,30 +70,34 @@ impl Stack {
         let entry = |frame: &&Arc<Frame>| {
             frame.origin == Origin::Library && frame.function != "runtime.goexit"
         };
-        let outermost = || self.0.iter().rev();
-        (self.0.iter().find(|frame| frame.origin == Origin::Program))
+        let outermost = || self.frames().iter().rev();
+        (self.frames().iter().find(|frame| frame.origin == Origin::Program))
             .or_else(|| outermost().find(named))
             .or_else(|| outermost().find(|frame| RuntimeWork::of(frame).is_some()))
             .or_else(|| self.find(&["runtime.schedule"]))
             .or_else(|| outermost().find(entry))
-            .or_else(|| self.0.iter().find(|frame| !frame.is_c_library()))
-            .unwrap_or(&self.0[0])
+            .or_else(|| self.frames().iter().find(|frame| !frame.is_c_library()))
+            .unwrap_or(&self.frames()[0])
     }
 
     /// The nearest line that the program's authors can change. A method that only passes the call
     /// on to its namesake, as a counting `Write` does, counts only if there is no other.
     pub fn caller(&self) -> Option<&Arc<Frame>> {
         let passes_on = |index: usize| {
-            let callee = self.0[..index].iter().rfind(|it| it.origin != Origin::Generated);
-            callee.and_then(|it| it.method()).is_some_and(|it| Some(it) == self.0[index].method())
+            let callee = self.frames()[..index].iter().rfind(|it| it.origin != Origin::Generated);
+            callee
+                .and_then(|it| it.method())
+                .is_some_and(|it| Some(it) == self.frames()[index].method())
         };
-        let mut own = (0..self.0.len()).filter(|&index| self.0[index].is_own());
-        own.clone().find(|&index| !passes_on(index)).or_else(|| own.next()).map(|it| &self.0[it])
+        let mut own = (0..self.frames().len()).filter(|&index| self.frames()[index].is_own());
+        own.clone()
+            .find(|&index| !passes_on(index))
+            .or_else(|| own.next())
+            .map(|it| &self.frames()[it])
     }
 
     pub fn runtime_work(&self) -> Option<RuntimeWork> {
-        let mut inner = self.0.iter().take_while(|frame| frame.origin != Origin::Program);
-        inner.find_map(|frame| RuntimeWork::of(frame))
+        self.0.runtime_work
     }
 
     pub fn is_gc_work(&self) -> bool {
@@ -72,8 +106,7 @@ impl Stack {
 
     /// The program called for memory.
     pub fn is_allocating(&self) -> bool {
-        let mut inner = self.0.iter().take_while(|frame| frame.is_runtime());
-        inner.any(|frame| frame.function.starts_with("runtime.mallocgc"))
+        self.0.is_allocating
     }
 
     /// It is between `fork` and the child's `exec`.
@@ -84,28 +117,25 @@ impl Stack {
     /// Between two goroutines.
     pub fn is_scheduler(&self) -> bool {
         self.find(&["runtime.mcall", "runtime.schedule", "gogo"]).is_some()
-            && self.0.iter().all(|frame| frame.origin != Origin::Program)
+            && self.frames().iter().all(|frame| frame.origin != Origin::Program)
             && self.runtime_work().is_none()
     }
 
     /// For a goroutine in a queue: it left its P without blocking. `Gosched` is usually inlined.
     pub fn has_yielded(&self) -> bool {
-        let leaf = &self.0[0];
+        let leaf = &self.frames()[0];
         (!leaf.is_runtime() || leaf.function == "runtime.Gosched")
             && self.find(&["runtime.goexit"]).is_some()
     }
 
     /// For a running goroutine, that means a raw one.
     pub fn is_in_syscall(&self) -> bool {
-        let leaf = &self.0[0];
-        leaf.origin == Origin::Library
-            && leaf.file.ends_with(".s")
-            && leaf.function.contains("Syscall")
+        self.0.is_in_syscall
     }
 
     /// The C function that the Go code called, from the name of cgo's stub.
     pub fn c_function(&self) -> Option<&str> {
-        self.0.iter().find_map(|frame| {
+        self.frames().iter().find_map(|frame| {
             let stub =
                 frame.function.split_once("._Cfunc_").or(frame.function.split_once("._C2func_"));
             Some(stub?.1)

@@ -9,6 +9,7 @@ pub struct Interval {
 }
 
 impl Interval {
+    #[inline]
     pub fn new(from: Timestamp, to: Timestamp) -> Self {
         Self { from, to: to.max(from) }
     }

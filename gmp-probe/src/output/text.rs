@@ -237,7 +237,8 @@ pub(super) fn harm(finding: &Finding, worst: &Worst, capture: &Capture) -> Strin
     let at = capture.clock(worst.at).strftime("%T%.3f");
     match finding.episodes {
         _ if finding.kind.is_of_goroutines() => {
-            let error = (finding.harm.mean_waiting_error / finding.harm.mean_waiting * 100.0).max(1.0);
+            let error =
+                (finding.harm.mean_waiting_error / finding.harm.mean_waiting * 100.0).max(1.0);
             format!("{waited} (+/-{error:.0}%); longest wait seen {}{ongoing}", worst.delay)
         }
         1 => format!("{waited}; 1 stall of {} at {at}{ongoing}", worst.delay),

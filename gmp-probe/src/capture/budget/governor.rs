@@ -30,6 +30,10 @@ const LONGEST_RETRY: Nanos = Nanos::from_secs(300);
 const BETWEEN_BURSTS: Nanos = Nanos::from_secs(10);
 /// The hooks take milliseconds to come off, which at more switches a second than this is too dear.
 const MOST_SWITCHES_FOR_A_BURST: f64 = 30_000.0;
+/// Seconds that it takes to put the hooks on and to take them off again.
+const CHANGE_OF_LEVEL: f64 = 0.008;
+/// What is unspent or overspent is forgotten beyond so many seconds.
+const MOST_SLACK: f64 = 0.03;
 const CLOSER_LOOK: Nanos = Nanos::from_secs(30);
 
 /// What one span cost.
@@ -77,6 +81,9 @@ pub struct Governor {
     prices: [f64; Level::COUNT],
     /// The share of a CPU that the fixed costs take.
     fixed: f64,
+    /// Seconds of the budget that are unspent, with the costs that do not recur.
+    slack: f64,
+    is_pressed: bool,
     /// For how long a higher level has looked affordable, and for how long it must.
     calm: Nanos,
     retry_after: Nanos,
@@ -108,6 +115,8 @@ impl Governor {
             bystanders: Allowance::default(),
             prices: FIRST_PRICES,
             fixed: options.budget * FIRST_FIXED,
+            slack: 0.0,
+            is_pressed: false,
             calm: Nanos::ZERO,
             retry_after: Nanos::ZERO,
             next_burst: BETWEEN_BURSTS / 10,
@@ -142,6 +151,11 @@ impl Governor {
     /// Nothing has looked wrong lately, and it is to stay at its cheapest until something does.
     pub fn is_standing_by(&self) -> bool {
         self.budget.is_some() && self.alert_for == Some(Nanos::ZERO)
+    }
+
+    /// The fixed costs leave too little of the budget even for the hooks' least share.
+    pub fn is_pressed(&self) -> bool {
+        self.is_pressed
     }
 
     /// Since the last call.
@@ -190,7 +204,7 @@ impl Governor {
             (self.calm, self.retry_after) =
                 (Nanos::ZERO, (self.retry_after * 2).clamp(FIRST_RETRY, LONGEST_RETRY));
         } else {
-            self.climb(bill, rate, whole);
+            self.climb(bill, rate);
         }
         if bill.switches_per_second.is_some() {
             self.lowest = self.lowest.max(self.level);
@@ -202,6 +216,9 @@ impl Governor {
         let weight = bill.span.share_of(MEMORY).min(1.0);
         // The first look at a program and each change of level are dear, and do not recur.
         self.fixed += (bill.fixed.share_of(bill.span).min(whole) - self.fixed) * weight;
+        self.is_pressed = self.fixed > whole * (1.0 - LEAST_FOR_HOOKS);
+        let unspent = whole * bill.span.as_secs_f64() - (bill.fixed + bill.hooks).as_secs_f64();
+        self.slack = (self.slack + unspent).clamp(-MOST_SLACK, MOST_SLACK);
         let switches = bill.switches_per_second.unwrap_or(0.0) * bill.span.as_secs_f64();
         if self.level != Level::Sampled && switches >= FEWEST_SWITCHES_PRICED as f64 {
             let price = &mut self.prices[self.level as usize];
@@ -209,7 +226,8 @@ impl Governor {
         }
     }
 
-    fn climb(&mut self, bill: Bill, rate: f64, whole: f64) {
+    fn climb(&mut self, bill: Bill, rate: f64) {
+        let can_change = self.slack >= CHANGE_OF_LEVEL;
         self.calm += bill.span;
         if let Some(switches) = bill.switches_per_second {
             // A quiet service gets everything, unless that has already proved too dear.
@@ -219,18 +237,18 @@ impl Governor {
             let affordable = self.highest_within(switches, rate * margin);
             if affordable >= self.level {
                 self.calm = Nanos::ZERO;
-            } else if self.calm >= self.retry_after {
+            } else if self.calm >= self.retry_after
+                && (self.retry_after == Nanos::ZERO || can_change)
+            {
                 (self.level, self.calm) = (affordable, Nanos::ZERO);
             }
         }
         // A burst gives the tables their reasons and wakes. The next bill ends it.
-        if self.level == Level::Sampled
-            && self.alert_for.is_none()
-            && self.fixed < whole * (1.0 - LEAST_FOR_HOOKS)
-        {
+        if self.level == Level::Sampled && self.alert_for.is_none() {
             // It begins at a census, which says whether it can be afforded.
             self.next_burst = self.next_burst - bill.span;
             if self.next_burst == Nanos::ZERO
+                && can_change
                 && bill.switches_per_second.is_some_and(|it| it <= MOST_SWITCHES_FOR_A_BURST)
             {
                 (self.level, self.lowest, self.is_in_burst) = (Level::Base, Level::Sampled, true);
@@ -304,6 +322,19 @@ mod tests {
             assert_eq!(levels.iter().filter(|level| **level != Level::Sampled).count(), bursts);
             assert_eq!(run(&mut governor, 500.0, 5).0.last(), Some(&Level::Full));
         }
+    }
+
+    #[test]
+    fn fixed_costs_that_use_up_the_budget_leave_no_burst_and_fewer_samples() {
+        let mut governor = Governor::new(&AUTO, 2e4);
+        let bill = Bill {
+            span: SPAN,
+            fixed: SPAN / 100,
+            switches_per_second: Some(2e4),
+            ..Bill::default()
+        };
+        assert!((0..200).all(|_| governor.decide(bill, BASIS) == Level::Sampled));
+        assert!(governor.is_pressed());
     }
 
     #[test]

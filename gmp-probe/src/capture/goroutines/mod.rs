@@ -38,21 +38,18 @@ const LONGEST_DELAY: Duration = Duration::from_millis(250);
 /// What the collector and all the samplers share.
 pub struct Sampling {
     threshold: Nanos,
-    budget: f64,
     /// The bits of the share of one CPU that each sampler may take.
     rate: AtomicU64,
 }
 
 impl Sampling {
-    pub fn new(threshold: Nanos, budget: f64) -> Arc<Self> {
-        let sampling = Self { threshold, budget, rate: AtomicU64::new(0) };
-        sampling.share_out(1, 1.0);
-        Arc::new(sampling)
+    pub fn new(threshold: Nanos) -> Arc<Self> {
+        Arc::new(Self { threshold, rate: AtomicU64::new(0) })
     }
 
     /// The budget is a share of the CPUs that the targets use, or of one.
-    pub fn share_out(&self, targets: usize, target_cpus: f64) {
-        let rate = self.budget * SHARE_OF_BUDGET * target_cpus.max(1.0) / targets.max(1) as f64;
+    pub fn share_out(&self, budget: f64, targets: usize, target_cpus: f64) {
+        let rate = budget * SHARE_OF_BUDGET * target_cpus.max(1.0) / targets.max(1) as f64;
         self.rate.store(rate.to_bits(), Relaxed);
     }
 }

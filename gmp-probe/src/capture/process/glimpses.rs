@@ -101,7 +101,8 @@ impl Open {
             _ if self.absence.runnable_at.known().is_some() => self.seen_at,
             // Most sleeps that are met young are brief.
             _ if latest - self.seen_at <= LONGEST_GAP => {
-                self.seen_at + ((latest - self.seen_at) / 2).min(self.seen_at - self.absence.left_at)
+                self.seen_at
+                    + ((latest - self.seen_at) / 2).min(self.seen_at - self.absence.left_at)
             }
             _ => self.seen_at,
         };

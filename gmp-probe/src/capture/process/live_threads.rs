@@ -1,7 +1,13 @@
 //! The threads that events have told of, so that none outlives its exit.
 
-use crate::{event::What, target::process::Process};
-use gmp_probe_common::ids::Tid;
+use crate::{
+    event::{Sleep, What},
+    target::process::Process,
+};
+use gmp_probe_common::{
+    ids::Tid,
+    kinds::SleepReason::{Idle, LockedGoroutine},
+};
 use rustc_hash::FxHashSet;
 use std::mem;
 
@@ -10,6 +16,8 @@ pub struct LiveThreads {
     living: FxHashSet<Tid>,
     exited_this_round: FxHashSet<Tid>,
     in_doubt: bool,
+    /// Found parked by the runtime since the doubt arose. Looking up 10,000 threads would take 40 ms.
+    parked: FxHashSet<Tid>,
     /// Gone at the end of the last round. Their exits may still have been in the ring.
     missing: Vec<Tid>,
 }
@@ -29,7 +37,13 @@ impl LiveThreads {
                 self.exited_this_round.insert(*tid);
             }
             // A program comes with a list of its threads, some of which may be past their exits.
-            What::Lost { .. } | What::Program(_) => self.in_doubt = true,
+            What::Lost { .. } | What::Program(_) => {
+                self.in_doubt = true;
+                self.parked.clear();
+            }
+            What::AsleepAtStart(Sleep { tid, reason: Idle | LockedGoroutine, .. }) => {
+                self.parked.insert(*tid);
+            }
             _ => {}
         }
     }
@@ -44,7 +58,9 @@ impl LiveThreads {
         let mut unreported = mem::take(&mut self.missing);
         unreported.retain(|tid| self.living.remove(tid));
         if mem::take(&mut self.in_doubt) {
-            self.missing.extend(self.living.iter().filter(|tid| !process.has_thread(**tid)));
+            let parked = mem::take(&mut self.parked);
+            let doubted = self.living.difference(&parked);
+            self.missing.extend(doubted.filter(|tid| !process.has_thread(**tid)));
         }
         unreported
     }

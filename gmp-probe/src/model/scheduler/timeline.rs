@@ -60,15 +60,18 @@ impl ProcTimeline {
         timeline
     }
 
+    #[inline]
     pub fn current(&self) -> &ProcSpan {
         &self.spans[self.spans.len() - 1]
     }
 
     /// As last seen.
+    #[inline]
     pub fn queue_len(&self) -> u32 {
         self.seen.queue_len()
     }
 
+    #[inline]
     fn span(&self, from: Timestamp, state: ProcState, holder: Option<Tid>) -> ProcSpan {
         ProcSpan {
             from,
@@ -84,6 +87,7 @@ impl ProcTimeline {
     }
 
     /// Replaces whatever was recorded from the span's start on.
+    #[inline]
     fn push(&mut self, span: ProcSpan, at: Timestamp) {
         self.expire(span.from);
         if self.current().asleep {
@@ -110,11 +114,13 @@ impl ProcTimeline {
         self.spans.drain(..self.spans.len().saturating_sub(MAX_SPANS * 3 / 4));
     }
 
+    #[inline]
     fn begin(&mut self, state: ProcState, holder: Option<Tid>, at: Timestamp) {
         self.push(self.span(at.max(self.current().from), state, holder), at);
     }
 
     /// Stops believing in a running holder that has met no tick.
+    #[inline]
     pub(super) fn expire(&mut self, now: Timestamp) {
         let current = self.current();
         if current.state.is_on_cpu()
@@ -243,11 +249,13 @@ impl ProcTimeline {
         self.push(ProcSpan { stack, asleep: true, ..span }, at);
     }
 
+    #[inline]
     pub(super) fn hand_to(&mut self, woken: Tid, at: Timestamp) {
         self.begin(ProcState::Handoff, Some(woken), at);
     }
 
     /// The thread has gone to sleep without this P.
+    #[inline]
     pub(super) fn release(&mut self, holder: Tid, at: Timestamp) {
         if self.current().holder == Some(holder) {
             self.begin(ProcState::Idle, None, at);
@@ -259,9 +267,10 @@ impl ProcTimeline {
     pub(super) fn resume(&mut self, absence: &Absence, waited: Option<Interval>, at: Timestamp) {
         let holder = Some(absence.tid);
         // A long wait for a CPU may already have been taken for a gap.
-        let held = self.spans.iter().rev().take(2).take_while(|span| span.holder == holder);
-        let known = held.clone().find(|span| span.state != ProcState::Unknown).or(held.last());
-        let Some(before) = known.cloned() else { return };
+        let mut held = self.spans.iter().rev().take_while(|span| span.holder == holder);
+        let Some(last) = held.next() else { return };
+        let before = if last.state == ProcState::Unknown { held.next() } else { None };
+        let before = before.unwrap_or(last).clone();
         if before.state == ProcState::PageFault {
             self.last_fault = Some((absence.tid, at));
         }
@@ -360,7 +369,8 @@ impl ProcTimeline {
     }
 
     pub(super) fn forget_before(&mut self, horizon: Timestamp) {
-        let keep = self.spans.partition_point(|span| span.from <= horizon).saturating_sub(1);
-        self.spans.drain(..keep);
+        while self.spans.get(1).is_some_and(|next| next.from <= horizon) {
+            self.spans.pop_front();
+        }
     }
 }

@@ -30,6 +30,7 @@ impl Stages {
     }
 
     /// The stages that led to a wake with this cause at `at`.
+    #[inline]
     pub(super) fn take(&mut self, cause: WakeCause, new_thread: bool, at: Timestamp) -> Self {
         let seen = std::mem::take(self);
         let keep = |stage: Timestamp, applies: bool| {
@@ -66,11 +67,13 @@ pub struct Chain {
 
 impl Chain {
     /// The first stage that was seen.
+    #[inline]
     pub fn began_at(&self) -> Timestamp {
         let Stages { handoffp, startm, futex_wake } = self.stages;
         handoffp.known().or(startm.known()).or(futex_wake.known()).unwrap_or(self.runnable_at)
     }
 
+    #[inline]
     pub fn latency(&self) -> Nanos {
         self.running_at - self.began_at()
     }

@@ -309,7 +309,6 @@ impl Threads {
         restart: impl Restart,
         observer: &mut impl Observer,
     ) {
-        self.table.forget_nameless();
         self.parked_for_stop.retain(|tid| {
             self.table.get_mut(*tid).is_some_and(|thread| {
                 thread.review_stop(now, &restart, observer);
@@ -325,7 +324,6 @@ impl Threads {
 
     /// The capture has ended, or the probes have come off.
     pub(super) fn close(&mut self, at: Timestamp, observer: &mut impl Observer) {
-        self.table.forget_nameless();
         let around = &mut Surroundings { lost_until: self.lost_until, observer };
         self.table.live_mut().for_each(|thread| thread.close(at, around));
     }

@@ -46,19 +46,13 @@ impl Table {
     }
 
     /// A thread that is new to us is watched from `at`.
-    #[inline]
+    #[inline(always)]
     pub fn entry(&mut self, tid: Tid, at: Timestamp) -> &mut Thread {
-        self.live.entry(tid).or_insert_with(|| {
-            let excess = self.exited.len().saturating_sub(EXITED_KEPT);
-            self.exited.drain(..excess).for_each(|old| self.retired.merge(&old.accounts));
-            self.retired_count += excess as u64;
+        let Self { live, exited, retired, retired_count, .. } = self;
+        live.entry(tid).or_insert_with(|| {
+            *retired_count += retire(exited, retired);
             Box::new(Thread::new(tid, at))
         })
-    }
-
-    /// A thread that is seen far into its exit has lost its id, and no exit will follow.
-    pub fn forget_nameless(&mut self) {
-        self.live.remove(&Tid::NONE);
     }
 
     pub fn running_m(&self, m: Address) -> Option<Tid> {
@@ -88,4 +82,12 @@ impl Table {
         thread.exited = true;
         self.exited.push_back(*thread);
     }
+}
+
+/// Returns how many threads it has folded into `retired`.
+#[cold]
+fn retire(exited: &mut VecDeque<Thread>, retired: &mut Accounts) -> u64 {
+    let excess = exited.len().saturating_sub(EXITED_KEPT);
+    exited.drain(..excess).for_each(|old| retired.merge(&old.accounts));
+    excess as u64
 }

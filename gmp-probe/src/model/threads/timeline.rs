@@ -103,7 +103,7 @@ impl Thread {
     }
 
     /// The one place where time is booked.
-    #[inline]
+    #[inline(always)]
     fn enter(&mut self, state: ThreadState, at: Timestamp, observer: &mut impl Observer) {
         let during = Interval::new(self.since, at);
         match self.state {
