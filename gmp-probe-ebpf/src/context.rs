@@ -35,11 +35,13 @@ impl Context {
     #[inline(always)]
     pub fn of(hit: &Hit, task: Task) -> Option<Self> {
         let key = task.kernel_tid();
-        let thread = match THREADS.get_ptr_mut(&key) {
-            None if adopt(task, hit.now) => THREADS.get_ptr_mut(&key),
-            known => known,
+        // One without an id is being adopted by the program that this one has interrupted.
+        let thread = match maps::value(THREADS.get_ptr_mut(&key)) {
+            Some(known) if known.tid != Tid::NONE => known,
+            _ if adopt(task, hit.now) => maps::value(THREADS.get_ptr_mut(&key))?,
+            _ => return None,
         };
-        let context = Self::with(hit, task, maps::value(thread)?)?;
+        let context = Self::with(hit, task, thread)?;
         let (epoch, thread) = (context.config.sampling.epoch as u32, &mut *context.thread);
         if thread.epoch != epoch {
             // It has slept and woken unseen.
@@ -207,10 +209,10 @@ fn adopt(task: Task, now: Timestamp) -> bool {
         return false;
     };
     thread.slot = slot;
-    thread.tid = task.thread().tid();
     thread.inner_tid = task.thread().innermost();
     thread.absence.kernel_tid = key;
     thread.absence.p = PId::NONE;
     thread.voluntary_switches = ThreadTrace::SWITCHES_UNKNOWN;
+    thread.tid = task.thread().tid();
     true
 }

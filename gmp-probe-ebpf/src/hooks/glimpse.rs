@@ -18,7 +18,7 @@ use crate::{
     meter::Hit,
 };
 use gmp_probe_common::{
-    ids::{Address, PId, Syscall},
+    ids::{Address, PId, Syscall, Tid},
     kinds::{Activity, Occasion, PStatus, RecordKind, Role, SleepReason},
     layout::P_HEAD_BYTES,
     records::{Glimpse, Identity, MAX_PROCS_PER_SAMPLE},
@@ -308,10 +308,12 @@ fn fill_glimpse(context: &mut Context, p: Address) {
     context.scratch.sibling = 0;
     let Some(sibling) = Sibling::find(context.task, context.thread.inner_tid) else { return };
     let (now, is_away) = (context.now, !sibling.is_on_cpu());
-    if !(is_away || p.is_null()) {
+    // It loses its id as it exits.
+    context.thread.tid = if is_away || p.is_null() { sibling.tid() } else { Tid::NONE };
+    if context.thread.tid == Tid::NONE {
         return;
     }
-    (context.scratch.sibling, context.thread.tid) = (sibling.0, sibling.tid());
+    context.scratch.sibling = sibling.0;
     let glimpse = &mut context.scratch.glimpse.body;
     (glimpse.arrivals, glimpse.arrived_at) =
         (sibling.arrivals(), timestamp(sibling.last_arrival(), now));
