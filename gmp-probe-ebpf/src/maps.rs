@@ -65,7 +65,7 @@ pub struct Nap {
     pub next_look: Timestamp,
 }
 
-pub const NAPPERS: usize = 32;
+pub const NAPPERS: usize = 256;
 
 /// The value that a look-up found.
 #[inline(always)]

@@ -23,7 +23,7 @@ const BACKGROUND_GOROUTINES: u32 = 2;
 
 /// A queue of this length is a backlog.
 const BACKLOG: u32 = 16;
-const BACKLOG_STACK_GAP: Nanos = Nanos::from_millis(32);
+const BACKLOG_STACK_GAP: Nanos = Nanos::from_millis(100);
 /// A timer that is this late is no longer just passing.
 const OVERDUE: Nanos = Nanos::from_millis(2);
 

@@ -37,7 +37,9 @@ const BRIEF_WAIT_GAP: Nanos = Nanos::from_millis(50);
 /// One tick in so many gets a sample and a stack in any case. It shares no factor with the meter's period.
 const ROUTINE_TICKS: u64 = 16;
 /// For the others, after a burst that is enough for a stall.
-const STACK_GAP: Nanos = Nanos::from_millis(50);
+const STACK_GAP: Nanos = Nanos::from_millis(200);
+/// And for code that may be keeping a P.
+const SUSPECT_STACK_GAP: Nanos = Nanos::from_millis(50);
 /// Newest first. An M that is further down the list has its P reported as of unknown use.
 const MOST_MS_SEARCHED: usize = 64;
 
@@ -132,7 +134,7 @@ pub fn depth_of_tick(hit: &Hit, context: &mut Context) -> Depth {
     Depth {
         sample: is_due || hit.is_one_in(ROUTINE_TICKS),
         stack: hit.is_one_in(ROUTINE_TICKS)
-            || is_stubborn && state.stubborn_stacks.allows(now, STACK_GAP)
+            || is_stubborn && state.stubborn_stacks.allows(now, SUSPECT_STACK_GAP)
             || state.tick_stacks.allows(now, STACK_GAP),
     }
 }
@@ -291,7 +293,7 @@ fn look_at_sibling(context: &mut Context, p: Address) {
             let has_lasted = now - left_at >= NOTABLE_WAIT;
             state.is_held |= u64::from(has_lasted);
             // A busy server always has a holder in some brief call.
-            if has_lasted || state.sleep_stacks.allows(now, STACK_GAP) {
+            if has_lasted || state.sleep_stacks.allows(now, SUSPECT_STACK_GAP) {
                 context.scratch.held_p = p;
                 stack::send_from(context, Registers(context.scratch.registers.as_ptr().cast()));
             }
@@ -327,7 +329,8 @@ fn fill_glimpse(context: &mut Context, p: Address) {
             queued => timestamp(queued, now),
         };
     }
-    if now - glimpse.queued_at.known().unwrap_or(now) >= NOTABLE_WAIT || p.is_null() {
+    let has_met_a_tick = now - glimpse.queued_at.known().unwrap_or(now) >= kernel!(tick_period);
+    if !is_away || has_met_a_tick && !p.is_null() {
         neighbours::report(context, Some(sibling.cpu()));
     }
     if !p.is_null() {

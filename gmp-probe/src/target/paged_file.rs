@@ -9,9 +9,10 @@ use std::{
     sync::{Mutex, PoisonError},
 };
 
-const PAGE_BYTES: usize = 4096;
+/// A frame takes a few bytes from each of many places, and every byte that is copied is cold.
+const PAGE_BYTES: usize = 1024;
 /// Direct-mapped, so at most a megabyte for each file.
-const CACHED_PAGES: usize = 256;
+const CACHED_PAGES: usize = 1024;
 
 #[derive(Clone)]
 struct Page {
