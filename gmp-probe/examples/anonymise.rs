@@ -32,7 +32,8 @@ fn anonymise(mut event: Event) -> Event {
         What::Memory(state) => state.cgroup = "/limited".into(),
         What::Neighbours { sightings, .. } => {
             sightings.iter_mut().for_each(|it| {
-                it.process.name = format!("process-{}", it.process.pid.map_or(0, |pid| pid.0))
+                it.process.name =
+                    format!("process-{}", it.process.pid.map_or(0, |pid| pid.0)).into()
             });
         }
         What::Sleep(sleep) | What::AsleepAtStart(sleep) => {

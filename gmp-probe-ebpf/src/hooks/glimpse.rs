@@ -128,7 +128,7 @@ pub struct Depth {
 pub fn depth_of_tick(hit: &Hit, context: &mut Context) -> Depth {
     let (now, own, is_crowded) = (context.now, &context.scratch.own, idle_procs(context) == 0);
     let goes_on = core::mem::replace(&mut context.thread.last_turn, own.turn) == own.turn;
-    let is_stubborn = goes_on && own.preempt_requested
+    let is_stubborn = goes_on && (own.preempt_requested || is_crowded)
         || own.activity != Activity::Goroutine
             && (goes_on || own.activity == Activity::Scheduler && !own.goroutine.is_null());
     let is_telling = is_crowded || context.state.crowded != 0 || goes_on;
@@ -295,11 +295,11 @@ fn look_at_sibling(context: &mut Context, p: Address) {
             let (now, state) = (context.now, &mut *context.state);
             let has_lasted = now - left_at >= NOTABLE_WAIT;
             state.is_held |= u64::from(has_lasted);
-            // A busy server always has a holder in some brief call.
+            // A busy server always has a holder in some brief call, and work that passes through.
             if has_lasted || state.sleep_stacks.allows(now, SUSPECT_STACK_GAP) {
                 context.scratch.held_p = p;
-                stack::send_from(context, Registers(context.scratch.registers.as_ptr().cast()));
             }
+            stack::send_from(context, Registers(context.scratch.registers.as_ptr().cast()));
         }
     }
     send_glimpse(context);

@@ -8,7 +8,7 @@ use crate::{
 };
 
 /// Each can be the root of those after it, and never of one before it.
-const ROOTS: [Kind; 12] = [
+const ROOTS: [Kind; 13] = [
     Kind::MemoryPressure,
     Kind::CpuThrottled,
     Kind::GcPressure,
@@ -21,6 +21,7 @@ const ROOTS: [Kind; 12] = [
     Kind::PHeldInPageFault,
     Kind::PHeldInCgo,
     Kind::PHeldInSyscall,
+    Kind::SlowStopTheWorld,
 ];
 
 /// `prolonged` are goroutines' waits that last no longer than the stalls account for.
@@ -101,6 +102,7 @@ fn explains(root: &Finding, other: &Finding, model: &Model) -> bool {
             other.kind == SlowStopTheWorld && other.culprit == root.culprit || is_unseen_hold
         }
         PHeldInCgo | PHeldInSyscall => is_unseen_hold,
+        SlowStopTheWorld => is_glimpsed && other.kind == SlowStopTheWorld && is_runtimes,
         // The P spends its time on the way from one thread to the other.
         LockedThreadHandoff => matches!(other.kind, PShortage | UnexplainedDelay),
         // With too little CPU, a cycle that costs little lasts long.

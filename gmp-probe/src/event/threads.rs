@@ -51,6 +51,8 @@ pub struct Absence {
     pub cause: WakeCause,
     pub waker: Option<Tid>,
     pub p: Option<PId>,
+    /// It ended between two glimpses, and the event's time is halfway.
+    pub end_is_guessed: bool,
 }
 
 /// Since the thread's last such event, without the absences that had events of their own.

@@ -281,7 +281,7 @@ impl Model {
                 self.stalls.journal.note_sysmon_wake(at, absence.tid);
             }
         }
-        if back.p.is_some() || absence.new_thread {
+        if (back.p.is_some() || absence.new_thread) && !absence.end_is_guessed {
             self.thaw(Some(absence.tid), at);
         }
         self.scheduler.resume(absence, back.p, back.waited, at);

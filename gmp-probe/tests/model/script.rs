@@ -66,6 +66,7 @@ pub fn woken(tid: Tid, reason: SleepReason, left: u64, runnable: u64) -> Absence
         cause: WakeCause::Timer,
         waker: None,
         p: None,
+        end_is_guessed: false,
     }
 }
 

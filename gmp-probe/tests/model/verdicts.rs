@@ -5,8 +5,8 @@ use crate::script::{
 };
 use gmp_probe::{
     event::{
-        Absence, Counters, Coverage, Neighbour, Proc, Quota, Sighting, Sleep, SleepsSeen,
-        Throttling, Tick, What,
+        Absence, Counters, Coverage, Frame, GcState, Neighbour, Origin, Proc, Quota, Sighting,
+        Sleep, SleepsSeen, Stack, Throttling, Tick, What,
     },
     model::{Kind, StepKind},
     report::{Culprit, Report, Severity},
@@ -16,6 +16,7 @@ use gmp_probe_common::{
     kinds::{Activity, Occasion, Role, SleepReason},
     time::Nanos,
 };
+use std::sync::Arc;
 
 const MS: u64 = 1000;
 const END: u64 = 30_000 * MS;
@@ -131,6 +132,48 @@ fn many_short_page_faults_in_one_copy_are_one_hold() {
     }
     script.tick(61 * MS, "main.copy", &[running(0)]);
     assert_eq!(verdicts(&script.report(END)), [(Kind::PHeldInPageFault, Severity::Problem, 1)]);
+}
+
+#[test]
+fn a_glimpsed_hold_makes_a_stall_only_by_the_time_that_it_surely_took() {
+    for (end_is_guessed, stalls) in [(false, 1), (true, 0)] {
+        let mut script = Script::new(1);
+        script.at(0, What::Coverage(Coverage { sleeps: SleepsSeen::Glimpsed, scheduler: true }));
+        let (tid, reason, p) = (worker(0), SleepReason::RawSyscall, Some(PId(0)));
+        let sleep = Sleep { tid, reason, syscall: None, p, stack: stack("main.block") };
+        script.at(20 * MS, What::Sleep(sleep));
+        script.sample(22 * MS, SYSMON, Occasion::SwitchOut, &[with_runnext(running(0), 0)]);
+        let absence = Absence { end_is_guessed, ..woken(tid, reason, 20 * MS, 27 * MS) };
+        script.at(27 * MS, What::Resume(absence));
+        script.sample(32 * MS, SYSMON, Occasion::SwitchOut, &[running(0)]);
+        let report = script.report(END);
+        assert_eq!(report.findings.len(), stalls);
+        assert!(report.scheduler.long_calls.is_empty(), "the call's length was not seen");
+    }
+}
+
+#[test]
+fn ticks_that_meet_assists_across_many_cycles_are_no_long_assist() {
+    for (cycles, stalls) in [(1, 1), (100, 0)] {
+        let mut script = Script::new(2);
+        script.sched.idle_procs = 1;
+        let (paused, gogc, memory_limit) = (Nanos::ZERO, Some(100), None);
+        let state = GcState { cycles: 0, paused, gogc, memory_limit, live_heap: 1, heap_goal: 2 };
+        script.at(0, What::Gc(Box::new(state)));
+        let frames = ["runtime.gcAssistAlloc", "main.decode"].map(|function| {
+            let origin = if function == "main.decode" { Origin::Program } else { Origin::Library };
+            Arc::new(Frame { origin, ..Frame::clone(&stack(function).unwrap().frames()[0]) })
+        });
+        for at in ticks(10 * MS, 70 * MS) {
+            script.tick(at, "", &[running(0)]);
+            if let Some(What::Tick(tick)) = script.events.last_mut().map(|it| &mut it.what) {
+                tick.stack = Stack::new(frames.to_vec());
+            }
+        }
+        script.at(100 * MS, What::Gc(Box::new(GcState { cycles, ..state })));
+        let findings = script.report(END).findings;
+        assert_eq!(findings.iter().map(|it| it.episodes).sum::<u64>(), stalls, "{cycles} cycles");
+    }
 }
 
 #[test]

@@ -98,10 +98,12 @@ fn thread_events() -> Vec<What> {
             cause,
             waker,
             p,
+            end_is_guessed: false,
         };
         all.extend([
             What::StillAway(Absence { preempted: true, ..absence }),
             What::Resume(absence),
+            What::Resume(Absence { end_is_guessed: true, ..absence }),
         ]);
     }
     for activity in Activity::ALL {

@@ -209,6 +209,7 @@ pub fn absence(tid: Tid, record: &Resume) -> Absence {
         cause: record.cause,
         waker: record.waker.known(),
         p: record.p.known(),
+        end_is_guessed: false,
     }
 }
 

@@ -9,6 +9,9 @@ use gmp_probe_common::{
 };
 use rustc_hash::FxHashMap;
 
+/// After a longer gap between two glimpses, when the absence ended is anybody's guess.
+const LONGEST_GAP: Nanos = Nanos::from_millis(30);
+
 /// An absence that was still going on when it was last seen.
 struct Open {
     absence: Absence,
@@ -95,7 +98,12 @@ impl Open {
             1 => latest,
             // A thread that waited throughout has been able to do little since.
             _ if glimpse.recent_wait >= (now - self.seen_at) / 2 => latest,
-            // It has come and gone since, and a guess would pass for time that work surely waited.
+            _ if self.absence.runnable_at.known().is_some() => self.seen_at,
+            // One sleep that was met stands for those of a train that were not.
+            _ if latest - self.seen_at <= LONGEST_GAP => {
+                let what = What::Resume(Absence { end_is_guessed: true, ..self.absence });
+                return Some(Event { at: self.seen_at + (latest - self.seen_at) / 2, what });
+            }
             _ => self.seen_at,
         };
         Some(Event { at, what: What::Resume(self.absence) })
@@ -121,6 +129,7 @@ pub(super) fn wait_for_cpu(tid: Tid, since: Timestamp) -> Absence {
         cause,
         waker,
         p,
+        end_is_guessed: false,
     }
 }
 
@@ -151,15 +160,6 @@ mod tests {
         assert_eq!(times(glimpses, 120, asleep), [None, None]);
         let back = Glimpse { arrivals: 5, arrived_at: ms(127), p: PId::NONE, ..Glimpse::default() };
         assert_eq!(times(glimpses, 130, back), [Some(ms(127)), None]);
-    }
-
-    #[test]
-    fn a_hold_whose_end_was_missed_lasts_only_as_long_as_it_was_seen() {
-        let glimpses = &mut Glimpses::default();
-        let asleep = Glimpse { arrivals: 4, left_at: ms(103), p: PId(0), ..Glimpse::default() };
-        times(glimpses, 106, asleep);
-        let back = Glimpse { arrivals: 6, arrived_at: ms(116), p: PId::NONE, ..Glimpse::default() };
-        assert_eq!(times(glimpses, 116, back), [Some(ms(106)), None]);
     }
 
     #[test]

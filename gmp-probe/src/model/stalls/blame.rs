@@ -7,7 +7,7 @@ use super::{
     charge::{Charge, Tally},
 };
 use crate::{
-    event::{Host, Neighbour, RuntimeWork, Stack},
+    event::{Frame, Host, Neighbour, RuntimeWork, Stack},
     model::{
         Cpus, Gc, Interval, Memory, ProcSpan, ProcState, ProcTimeline, Scheduler, Sight, Wait,
         Work,
@@ -27,6 +27,7 @@ const USUAL_QUOTA_PERIOD: Nanos = Nanos::from_millis(100);
 const BRISK_ROUNDS: u64 = 8;
 /// A stall is judged up to a second after it began.
 const YIELD_MEMORY: Nanos = Nanos::from_secs(2);
+const FAULT_MEMORY: Nanos = Nanos::from_millis(500);
 
 /// sysmon takes a P back from a call at its second look.
 const LONGEST_RETAKE: Nanos = Nanos::from_millis(20);
@@ -166,13 +167,17 @@ impl Evidence<'_> {
             .flat_map(|it| unpreemptible_turns(it, wait.during))
             .collect();
         let is_glimpsed = self.sight.has_glimpsed_since(wait.during.from);
+        let faulting = if is_glimpsed { self.faulting_near(wait.during) } else { Vec::new() };
         let judge = |extent, span: &ProcSpan| {
+            let is_between_faults =
+                || span.stack.as_ref().is_some_and(|stack| faulting.contains(&place(stack)));
             let work = span.stack.as_ref().and_then(Stack::runtime_work);
             let kind = match span.state {
                 // Whoever runs meets ticks, so this holder was away, and was not among those glimpsed.
                 ProcState::Running if is_glimpsed && span.stack.is_none() => {
                     return Some((Cause::Unexplained, None));
                 }
+                ProcState::Running if is_between_faults() => Kind::PHeldInPageFault,
                 ProcState::Running if work.is_some_and(RuntimeWork::is_gc) => Kind::GcPressure,
                 ProcState::Running if work == Some(RuntimeWork::Timers) => Kind::UnpreemptibleCode,
                 ProcState::Running if stubborn.contains(&span.turn) => Kind::UnpreemptibleCode,
@@ -227,6 +232,17 @@ impl Evidence<'_> {
         } else {
             charge
         }
+    }
+
+    /// Glimpses meet few faults of a train, and ticks meet the kernel's work between them.
+    fn faulting_near(&self, window: Interval) -> Vec<Place<'_>> {
+        let near = window.widened(FAULT_MEMORY);
+        let spans = self.scheduler.procs().iter().flat_map(|it| it.during(near));
+        let faults = spans.filter(|(_, span)| span.state == ProcState::PageFault);
+        let mut places: Vec<_> =
+            faults.filter_map(|(_, it)| it.stack.as_ref()).map(place).collect();
+        places.dedup();
+        places
     }
 
     /// A goroutine that loops on `Gosched` is seldom running at a tick, but often seen in a queue.
@@ -320,6 +336,13 @@ impl Evidence<'_> {
             Sysmon::Looking
         }
     }
+}
+
+/// The innermost function, and the line of the program that it works for.
+type Place<'a> = (&'a str, &'a Frame);
+
+fn place(stack: &Stack) -> Place<'_> {
+    (&stack.frames()[0].function, stack.culprit())
 }
 
 pub(super) fn code(span: &ProcSpan) -> Option<Suspect> {

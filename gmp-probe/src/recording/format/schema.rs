@@ -112,7 +112,10 @@ fields! {
     M { id, address }
     Sleep { tid, reason, syscall, p, stack }
     Wake { waker, woken, cause, p, new_thread, stack }
-    Absence { tid, preempted, new_thread, reason, syscall, cause, waker, p, left_at, runnable_at }
+    Absence {
+        tid, preempted, new_thread, reason, syscall, cause, waker, p, left_at, runnable_at;
+        end_is_guessed
+    }
     Sighting { at, process }
     Neighbour { pid, name }
     Tick { tid, p, activity, preempt_requested, turn, stack; stack_is_borrowed }

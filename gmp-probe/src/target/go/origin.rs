@@ -62,6 +62,10 @@ impl OriginRules {
         if function.starts_with("crypto/internal/") {
             return true;
         }
+        // The padding after a function has no file, and a signal's return address can follow it.
+        if file.is_empty() {
+            return function.starts_with("runtime.");
+        }
         if !self.standard_root.is_empty() {
             return file.starts_with(&self.standard_root);
         }
@@ -115,6 +119,7 @@ mod tests {
     #[test]
     fn a_module_without_a_dot_is_not_the_standard_library() {
         for (root, function, file, expected) in [
+            ("/go/src/", "runtime.cgoSigtramp", "", Library),
             ("/go/src/", "net/http.(*conn).serve", "/go/src/net/http/server.go", Library),
             ("/go/src/", "main.f.(*WaitGroup).Go.func1", "/go/src/sync/waitgroup.go", Library),
             ("/go/src/", "myapp/internal/x.F", "/src/myapp/internal/x/x.go", Program),
