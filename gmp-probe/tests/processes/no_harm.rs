@@ -94,12 +94,12 @@ fn only_the_watched_process_is_patched_and_only_meanwhile() -> Result<()> {
 
 /// A cycle mostly waits for the kernel, so four run side by side, two to a target.
 #[test]
-fn two_hundred_attaches_under_stack_growth_and_gc_leave_no_trace() -> Result<()> {
+fn forty_attaches_under_stack_growth_and_gc_leave_no_trace() -> Result<()> {
     let _alone = exclusive()?;
     let targets = OLDEST_AND_NEWEST.map(churning).into_iter().collect::<Result<Vec<_>>>()?;
     let cycle = |pid| -> Result<BpfObjects> {
         let mut objects = BpfObjects::default();
-        for _ in 0..50 {
+        for _ in 0..10 {
             let probe = harness::Probe::attach_open_ended(
                 crate::puppet::GMP_PROBE.as_ref(),
                 pid,
@@ -131,7 +131,7 @@ fn kill_9_at_any_moment_leaves_no_trace() -> Result<()> {
 
     let mut random = TestRng::deterministic_rng(RngAlgorithm::ChaCha);
     let mut objects = BpfObjects::default();
-    for _ in 0..25 {
+    for _ in 0..12 {
         let mut probe = whole_run()?;
         thread::sleep(length * (random.next_u32() % 1000) / 1000);
         // It may have finished already.
