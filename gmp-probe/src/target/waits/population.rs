@@ -23,6 +23,8 @@ const SEMAPHORE_ROOTS: usize = 251;
 /// A root is padded to a cache line, whose size is the architecture's.
 const SEMAPHORE_ROOT_WORDS: usize = if cfg!(target_arch = "aarch64") { 16 } else { 8 };
 const MAX_WAITERS: usize = 24;
+/// The newest.
+const MAX_THREADS: usize = 32;
 
 pub struct Population {
     all_gs: AllGs,
@@ -78,7 +80,7 @@ impl Population {
     }
 
     /// Goroutines that the runtime's own tables show to be busy: those that run or ran last on a few
-    /// of the Ps, and the first few in the queues of locks.
+    /// of the Ps, those that have a thread, as in a slow call, and the first few in the queues of locks.
     pub fn hints(&mut self, of: &mut Examiner) -> Vec<Address> {
         let (go, waits) = (of.target.layout(), of.layout);
         let words = &mut of.words;
@@ -96,6 +98,13 @@ impl Population {
             let running = words.pointer(p.field(go.p.m)).map(|m| m.field(go.m.curg));
             let slots = queued.chain(running).chain([p.field(waits.p_free_goroutine)]);
             hints.extend(slots.filter_map(|slot| words.pointer(slot)));
+        }
+
+        let mut next = words.pointer(go.allm);
+        for _ in 0..MAX_THREADS {
+            let Some(m) = next else { break };
+            hints.extend(words.pointer(m.field(go.m.curg)));
+            next = words.pointer(m.field(go.m.alllink));
         }
 
         let mut table = vec![Address::NULL; SEMAPHORE_ROOTS * SEMAPHORE_ROOT_WORDS];

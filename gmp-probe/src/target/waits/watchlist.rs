@@ -1,6 +1,7 @@
 //! The goroutines that every sample reads, and what was last seen of each.
 
 use super::sighting::{Sighting, Turn};
+use crate::event::goroutines::Doing;
 use gmp_probe_common::ids::{Address, GoId};
 use rustc_hash::FxHashMap;
 use std::time::{Duration, Instant};
@@ -81,7 +82,9 @@ impl Watchlist {
             if let Some(sighting) = &mut entry.sighting {
                 let age = now.saturating_duration_since(sighting.since);
                 sighting.age = if age >= threshold { age.into() } else { sighting.age };
-                if sighting.doing.can_hurt() && sighting.want.is_some() {
+                if sighting.doing.can_hurt() && sighting.want.is_some()
+                    || sighting.doing == Doing::File
+                {
                     entry.rank = entry.rank.max(self.sample_number);
                 }
             }
@@ -103,6 +106,7 @@ impl Watchlist {
         if let Some(entry) = self.entries.get_mut(&sighting.address()) {
             if sighting.trace.is_handler
                 || sighting.want.is_some()
+                || sighting.doing == Doing::File
                 || sighting.trace.turns_over.get()
             {
                 entry.rank = entry.rank.max(self.sample_number);
