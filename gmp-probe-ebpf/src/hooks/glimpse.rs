@@ -103,7 +103,7 @@ pub fn on_timed_sleep(hit: &Hit, task: Task) {
     // After a long nap, sysmon's look may be the only one in a hold.
     let is_urgent = is_sysmon && has_slept;
     let ends_a_hold =
-        context.state.is_held != 0 && context.state.away[0] == context.thread.inner_tid;
+        context.state.is_held != 0 && context.state.away.contains(&context.thread.inner_tid);
     if may_be_stalled(&mut context, has_slept)
         && (ends_a_hold || is_sample_due(&mut context, is_urgent))
     {

@@ -13,7 +13,7 @@ use gmp_probe_common::{
     kinds::RecordKind,
     records::{Header, Record},
     sums::Sums,
-    time::Nanos,
+    time::{Nanos, Timestamp},
 };
 
 const SIGURG: u32 = 23;
@@ -24,6 +24,8 @@ const FAULT_GAP: Nanos = Nanos::from_millis(10);
 #[inline(always)]
 pub fn exit(hit: &Hit, task: Task) {
     let Some((header, state)) = census::report(hit, task) else { return };
+    // A C thread may just have taken the last P, and left it held, so the next sleep must sample.
+    state.sampled_at = Timestamp::NEVER;
     if end_thread(hit, task, task.kernel_tid()).is_none() {
         let header = Header {
             kind: RecordKind::Exit,

@@ -150,10 +150,7 @@ pub const VARIATIONS: &[Case] = &[
     Case::sick("timer_heap -ps 2", Expected { kind: UNPREEMPTIBLE, ..COLLECTING }),
     Case::sick("fork_big_heap", Expected { kind: RAW_SYSCALL, ..COLLECTING }),
     Case::sick("exec_blocks", top(RAW_SYSCALL)),
-    Case::sick(
-        "c_thread_exits",
-        Expected { culprit: Culprit::Nobody, delay: Delay::Median, ..top(CGO) },
-    ),
+    Case::sick("c_thread_exits", Expected { culprit: Culprit::Nobody, ..top(CGO) }),
     Case::sick("abandoned_calls", pattern("thread_growth")),
     Case::sick("stack_growth", Expected { kind: SHORTAGE, ..COLLECTING }),
     // Its four GC workers can crowd a machine with fewer CPUs.

@@ -66,7 +66,9 @@ impl Evidence<'_> {
             Charge::new(Cause::Found(Kind::GcPressure))
         } else if window.is_mostly(window.covered_by(pauses)) {
             self.world_holders(window)
-        } else if !window.is_mostly(self.scheduler.world.time_when(window, |look| look.p_free)) {
+        } else if !window.is_mostly(self.scheduler.world.time_when(window, |look| look.p_free))
+            || self.c_thread_left_no_p_free(window)
+        {
             self.proc_holders(wait)
         } else if window.is_mostly(window.covered_by(waits_for_cpu().map(|it| it.during))) {
             // A P was free, and the thread that would have used it had no CPU.
@@ -219,12 +221,9 @@ impl Evidence<'_> {
                 judge(extent, span).filter(|(cause, _)| cause.is_hold())
             });
         }
-        let Interval { from, to } = wait.during;
-        let is_near = |at: &Timestamp| (from - LONGEST_RETAKE..to).contains(at);
         let is_unfounded = charge.cause == Cause::Unexplained
             || charge.cause == Cause::Found(busy) && charge.seen_share() < 0.5;
-        if is_unfounded && self.journal.c_thread_exits.iter().any(is_near) {
-            // A thread that has called into Go leaves its P as if it were in C, even when it exits.
+        if is_unfounded && self.c_thread_left_no_p_free(wait.during) {
             Charge::new(Cause::Found(Kind::PHeldInCgo))
         } else if charge.cause == Cause::Found(busy) && charge.seen_share() == 0.0 {
             // Busy Ps meet ticks. Without one, "busy" is only what we took them for.
@@ -232,6 +231,16 @@ impl Evidence<'_> {
         } else {
             charge
         }
+    }
+
+    /// A thread that has called into Go leaves its P as if it were in C, even when it exits. It may
+    /// never have slept with that P, so only the looks after its exit show that the P was taken.
+    fn c_thread_left_no_p_free(&self, window: Interval) -> bool {
+        let is_near = |at: &&Timestamp| (window.from - LONGEST_RETAKE..window.to).contains(at);
+        self.journal.c_thread_exits.iter().filter(is_near).any(|&exit| {
+            let since = Interval::new(exit.max(window.from), window.to);
+            self.scheduler.world.looks_during(since).next().is_some_and(|look| !look.p_free)
+        })
     }
 
     /// Glimpses meet few faults of a train, and ticks meet the kernel's work between them.
