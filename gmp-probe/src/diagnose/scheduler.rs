@@ -22,8 +22,6 @@ pub fn scheduler(model: &Model, long: &LongEvents, findings: &[Finding]) -> Sche
         gc: pause.is_for_gc(),
     };
     let mut long_calls: Vec<_> = (long.calls.iter())
-        // A glimpsed call is seen only while it holds a P, so its length is not known.
-        .filter(|(_, during, _)| !model.sight().has_glimpsed_since(during.from))
         .map(|&(tid, during, kind)| LongCall {
             at: during.from - start,
             duration: during.len(),

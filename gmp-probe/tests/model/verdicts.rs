@@ -153,6 +153,35 @@ fn a_glimpsed_hold_makes_a_stall_only_by_the_time_that_it_surely_took() {
 }
 
 #[test]
+fn a_long_call_is_listed_although_later_ones_are_only_glimpsed() {
+    let mut script = Script::new(1);
+    script.stall(100 * MS, 60 * MS, "main.seen");
+    let glimpsed = Coverage { sleeps: SleepsSeen::Glimpsed, scheduler: true };
+    script.at(200 * MS, What::Coverage(glimpsed));
+    script.stall(300 * MS, 90 * MS, "main.glimpsed");
+    let calls = script.report(END).scheduler.long_calls;
+    assert_eq!(calls.iter().map(|it| it.duration).collect::<Vec<_>>(), [Nanos::from_millis(60)]);
+}
+
+#[test]
+fn a_p_that_a_c_thread_took_unseen_and_left_held_is_not_the_hosts_delay() {
+    for (exits, kinds) in [(true, &[Kind::PHeldInCgo][..]), (false, &[])] {
+        let mut script = Script::new(1);
+        let idle = Proc { timer: time(102 * MS), ..Proc::default() };
+        (script.sched.idle_procs, script.sched.polling) = (1, true);
+        script.sample(100 * MS, SYSMON, Occasion::SwitchOut, &[idle]);
+        if exits {
+            script.at(101 * MS, What::Exit { tid: worker(7) });
+        }
+        (script.sched.idle_procs, script.sched.polling) = (0, false);
+        script.sample(114 * MS, SYSMON, Occasion::Wake, &[idle]);
+        script.sample(115 * MS, worker(0), Occasion::SwitchOut, &[running(0)]);
+        let findings = script.report(END).findings;
+        assert_eq!(findings.iter().map(|it| it.kind).collect::<Vec<_>>(), kinds);
+    }
+}
+
+#[test]
 fn ticks_that_meet_assists_across_many_cycles_are_no_long_assist() {
     for (cycles, stalls) in [(1, 1), (100, 0)] {
         let mut script = Script::new(2);
