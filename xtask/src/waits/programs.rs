@@ -57,6 +57,7 @@ pub const PROGRAMS: &[Program] = &[
     sick("worker_queue", "channel_backlog"),
     sick("slow_peer", "slow_peer"),
     sick("slow_pipe", "slow_file_io"),
+    sick("slow_file_in_a_crowd", "slow_file_io"),
     healthy("ok_parked"),
     healthy("ok_batch"),
     healthy("ok_long_polls"),

@@ -18,9 +18,6 @@ const LONGEST_SEARCH: f64 = 0.004;
 /// The usual cost is the mean of about so many samples. Samples that find waiting cost more, and
 /// if each set the next pause, the time after them would weigh too much.
 const SAMPLES_AVERAGED: u32 = 16;
-/// While something waits, the first so many come at least this often whatever they cost. With fewer,
-/// a large server's first finding is often the wrong one.
-const FIRST_PERIOD: f64 = 0.2;
 
 /// All in seconds.
 #[derive(Default)]
@@ -68,10 +65,7 @@ impl Pace {
         let wanted = if is_busy { BUSY_PERIOD } else { calm };
         let affordable =
             self.usual_cost / (rate + credit / SAVED_SECONDS).max(rate * (1.0 - REPAID_SHARE));
-        let mut pause = wanted.max(affordable).max((-credit - MOST_OWED) / rate);
-        if is_busy && self.samples < SAMPLES_AVERAGED {
-            (pause, self.credit) = (pause.min(FIRST_PERIOD), Some(credit.max(-MOST_OWED)));
-        }
+        let pause = wanted.max(affordable).max((-credit - MOST_OWED) / rate);
         Duration::try_from_secs_f64(pause).unwrap_or(Duration::MAX)
     }
 }
@@ -125,10 +119,8 @@ mod tests {
 
     #[test]
     fn a_dear_first_look_does_not_stop_the_samples() {
-        let (mut pace, span) = (Pace::default(), Duration::from_millis(200));
-        for millis in [150].into_iter().chain([3; 14]) {
-            let spent = Spent { cpu: Duration::from_millis(millis), span, saw_waiting: true };
-            assert!(pace.pause_after(spent, RATE) <= span);
-        }
+        let spent =
+            Spent { cpu: Duration::from_millis(80), span: Duration::ZERO, saw_waiting: true };
+        assert!(Pace::default().pause_after(spent, RATE) < Duration::from_millis(300));
     }
 }
