@@ -7,8 +7,14 @@ use crate::{
     host::{Arch, announce, as_root, is_root},
     lint, workspace,
 };
-use anyhow::Result;
-use std::{ffi::OsString, panic::resume_unwind, thread};
+use anyhow::{Context, Result, ensure};
+use std::{
+    ffi::OsString,
+    io::{BufRead, BufReader},
+    panic::resume_unwind,
+    process::{Command, Stdio},
+    thread,
+};
 use xshell::{Cmd, Shell, cmd};
 
 /// The product is tested optimised, because tests measure its cost, but with its assertions on.
@@ -47,12 +53,29 @@ pub fn run(selection: &[OsString]) -> Result<()> {
         .env("RUST_TEST_THREADS", "1")
         .env("INSTA_WORKSPACE_ROOT", workspace::root());
     if is_root() {
-        return Ok(tests.args(selection).run()?);
+        return run_and_repeat_failures(tests.args(selection));
     }
     announce("the test binaries load BPF programs, so they run under sudo");
-    let outcome = with_sudo_runner(&sh, tests)?.args(selection).run();
+    let outcome = run_and_repeat_failures(with_sudo_runner(&sh, tests)?.args(selection));
     reclaim_files(&sh)?;
-    Ok(outcome?)
+    outcome
+}
+
+/// A failure would otherwise lie a thousand lines above the end, where logs are often cut off.
+fn run_and_repeat_failures(tests: Cmd) -> Result<()> {
+    let mut cargo = Command::from(tests).stdout(Stdio::piped()).spawn()?;
+    let output = BufReader::new(cargo.stdout.take().context("cargo has no output")?);
+    let (mut failures, mut is_in_failures) = (String::new(), false);
+    for line in output.split(b'\n') {
+        let line = String::from_utf8_lossy_owned(line?);
+        println!("{line}");
+        is_in_failures = line == "failures:" || is_in_failures && !line.starts_with("test result:");
+        if is_in_failures {
+            failures.extend(["\n", &line]);
+        }
+    }
+    ensure!(cargo.wait()?.success(), "the tests did not pass{failures}");
+    Ok(())
 }
 
 fn download_toolchains() -> Result<()> {
