@@ -172,6 +172,7 @@ impl Observer for Diagnosis {
 
     #[inline]
     fn event(&mut self, event: &Event, model: &Model) {
+        self.long_events.event(event, model);
         self.patterns.note(event, model);
         self.kernel_waits.note(event, model);
     }
