@@ -161,6 +161,11 @@ impl Collector {
         self.share_out_sampling(self.pids().count() + 1);
         let (slot, level) = (Slot(index as u16), self.governor.level());
         let mut watched = Watched::new(slot, process, target, level, self.sampling.clone())?;
+        let is_first = self.pids().next().is_none();
+        if is_first {
+            // Loading the programs is no cost of watching.
+            self.accounts = Accounts::open(self.now(), &self.tables)?;
+        }
         watched.begin(
             &mut self.tables,
             &mut self.attachments.programs,
@@ -168,9 +173,9 @@ impl Collector {
             self.clock,
             sink,
         )?;
-        if self.pids().next().is_none() {
-            // Loading the programs is no cost of watching.
-            self.accounts = Accounts::open(self.now(), &self.tables)?;
+        if is_first {
+            // Nor is reading the threads, but the hooks' runs meanwhile are.
+            self.accounts.leave_out_own_time();
             self.next_statement = self.now() + STATEMENT_PERIOD;
         }
         self.settling_until = self.now() + SETTLING;

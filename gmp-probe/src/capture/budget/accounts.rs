@@ -62,6 +62,11 @@ impl Accounts {
         })
     }
 
+    /// Of the time since the last settlement.
+    pub fn leave_out_own_time(&mut self) {
+        self.own_cpu = read_clock(ClockId::ProcessCPUTime);
+    }
+
     pub fn settled_at(&self) -> Timestamp {
         self.settled_at
     }
