@@ -174,8 +174,8 @@ impl Collector {
             sink,
         )?;
         if is_first {
-            // Nor is reading the threads, but the hooks' runs meanwhile are.
-            self.accounts.leave_out_own_time();
+            // Nor is reading the threads, with all its syscalls, but the target's hits meanwhile are.
+            self.accounts.keep_only_hits(&self.tables)?;
             self.next_statement = self.now() + STATEMENT_PERIOD;
         }
         self.settling_until = self.now() + SETTLING;

@@ -62,9 +62,14 @@ impl Accounts {
         })
     }
 
-    /// Of the time since the last settlement.
-    pub fn leave_out_own_time(&mut self) {
+    /// Of what has happened since the last settlement, only the targets' own hits will count.
+    pub fn keep_only_hits(&mut self, tables: &Tables) -> Result<()> {
+        let (now, before) = (tables.counters()?, &mut self.counters);
+        for at in 0..Hook::COUNT {
+            before.runs[at] = now.runs[at].saturating_sub(now.hits[at] - before.hits[at]);
+        }
         self.own_cpu = read_clock(ClockId::ProcessCPUTime);
+        Ok(())
     }
 
     pub fn settled_at(&self) -> Timestamp {
