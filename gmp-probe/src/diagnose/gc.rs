@@ -35,7 +35,7 @@ pub fn is_relentless(model: &Model) -> bool {
     let gc = model.gc();
     let (share, cpus) = if gc.is_paced_by_limit() { RELENTLESS_AT_THE_LIMIT } else { RELENTLESS };
     gc.cycles >= FEWEST_CYCLES
-        && gc.cpu.share_of(gc.all_cpu) >= share
+        && gc.least_cpu_share() >= share
         && gc.cpu.share_of(model.watched().len()) >= cpus
 }
 

@@ -35,6 +35,8 @@ pub struct Gc {
     /// The process's CPU time, and the collector's part. What it did on idle Ps is in neither.
     pub all_cpu: Nanos,
     pub cpu: Nanos,
+    /// Those of its ticks that have a stack of their own.
+    stacks_taken: u64,
     /// The goroutines' time in assists, running and parked.
     pub assisting: Nanos,
     pub parked: Nanos,
@@ -56,6 +58,12 @@ impl Gc {
             || self.cycles == 0 && self.latest.is_some_and(|it| it.is_paced_by_limit())
     }
 
+    /// The collector's share of the CPU time, less its standard error.
+    pub fn least_cpu_share(&self) -> f64 {
+        let share = self.cpu.share_of(self.all_cpu);
+        share - (share * (1.0 - share) / self.stacks_taken.max(1) as f64).sqrt()
+    }
+
     pub(super) fn note_state(&mut self, state: &GcState, at: Timestamp) {
         let since = std::mem::replace(&mut self.read_at, at);
         if let Some(before) = self.latest.replace(*state) {
@@ -75,6 +83,7 @@ impl Gc {
             (tick.stack.as_ref().and_then(Stack::runtime_work), tick.turn.goroutine());
         if work != Some(RuntimeWork::IdleMarking) {
             self.all_cpu += self.tick_period;
+            self.stacks_taken += u64::from(!tick.stack_is_borrowed);
             self.cpu +=
                 if work.is_some_and(RuntimeWork::is_gc) { self.tick_period } else { Nanos::ZERO };
         }

@@ -182,6 +182,31 @@ fn a_p_that_a_c_thread_took_unseen_and_left_held_is_not_the_hosts_delay() {
 }
 
 #[test]
+fn a_collector_just_over_the_line_is_a_problem_only_if_enough_stacks_show_it() {
+    for (ticks_per_stack, kinds) in [(1, &[Kind::GcPressure][..]), (20, &[])] {
+        let mut script = Script::new(2);
+        script.sched.idle_procs = 1;
+        let (paused, gogc, memory_limit) = (Nanos::ZERO, Some(100), None);
+        let state = GcState { cycles: 0, paused, gogc, memory_limit, live_heap: 1, heap_goal: 2 };
+        script.at(0, What::Gc(Box::new(state)));
+        for (index, at) in ticks(TICK, 2_000 * MS).enumerate() {
+            script.tick(at, "main.work", &[running(0)]);
+            if let Some(What::Tick(tick)) = script.events.last_mut().map(|it| &mut it.what) {
+                tick.stack_is_borrowed = index % ticks_per_stack != 0;
+                if index < 220 {
+                    let frame = Frame::clone(&stack("runtime.gcBgMarkWorker").unwrap().frames()[0]);
+                    let frame = Frame { origin: Origin::Library, ..frame };
+                    tick.stack = Stack::new(vec![Arc::new(frame)]);
+                }
+            }
+        }
+        script.at(2_000 * MS, What::Gc(Box::new(GcState { cycles: 100, ..state })));
+        let findings = script.report(2_001 * MS).findings;
+        assert_eq!(findings.iter().map(|it| it.kind).collect::<Vec<_>>(), kinds);
+    }
+}
+
+#[test]
 fn ticks_that_meet_assists_across_many_cycles_are_no_long_assist() {
     for (cycles, stalls) in [(1, 1), (100, 0)] {
         let mut script = Script::new(2);
