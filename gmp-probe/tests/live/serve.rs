@@ -238,11 +238,12 @@ fn a_bad_pid_stops_only_itself_and_a_taken_port_is_explained() -> Result<()> {
 #[test]
 fn bad_stalls_are_recorded_and_only_old_recordings_make_room() -> Result<()> {
     let _alone = exclusive()?;
-    let sick = Fixture::lasting("cgo_p_held", &[])?;
+    // A recording has only a second of stalls, so each must be long enough for any level.
+    let sick = Fixture::lasting("rawsyscall_block", &[])?;
     let directory = tempfile::tempdir()?;
     let record_one = |cap: &str| -> Result<PathBuf> {
         let mut command = serve(&[sick.pid()]);
-        command.args(["--record-over", "8ms", "--record-cap", cap, "--record-dir"]);
+        command.args(["--record-over", "30ms", "--record-cap", cap, "--record-dir"]);
         let mut exporter = Exporter::spawn(command.arg(directory.path()))?;
         let line = exporter.process.await_stderr("Recorded ")?;
         exporter
@@ -253,7 +254,7 @@ fn bad_stalls_are_recorded_and_only_old_recordings_make_room() -> Result<()> {
     let first = record_one("1GB")?;
     let mut report = Command::new(GMP_PROBE);
     let report = json(report.arg("report").arg(&first))?;
-    assert_eq!(report["findings"][0]["culprit"]["function"], "main.holdPInCgo");
+    assert_eq!(report["findings"][0]["culprit"]["function"], "main.blockInRawSyscall");
 
     File::options().write(true).open(&first)?.set_len(10_000_000)?;
     let [kept, foreign] = ["keep.gmp", "stall-20000101T000000.000Z-notes.gmp"]
